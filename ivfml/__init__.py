@@ -1,0 +1,1 @@
+"""Outcome models for fertility networks, kept current and validated."""

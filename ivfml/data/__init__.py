@@ -1,0 +1,1 @@
+"""The column schema, reading, layouts and linkage."""

@@ -1,0 +1,48 @@
+"""What a model predicts: a probability for each level of an outcome."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ivfml.exhibits import Record
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Event(Record):
+    """A named set of levels. Metrics, the gate and predictions are all written over events."""
+
+    name: str
+    label: str
+    levels: tuple[int, ...]
+
+    def chance(self, probabilities: Floats) -> Floats:
+        """The event's probability from a (rows, levels) array."""
+        return probabilities[:, list(self.levels)].sum(axis=1)
+
+    def happened(self, observed: Integers) -> NDArray[np.bool_]:
+        return np.isin(observed, self.levels)
+
+
+class Outcome(Record):
+    levels: tuple[str, ...]
+    events: tuple[Event, ...]
+    """The first is the main event."""
+
+    @classmethod
+    def binary(cls, name: str, label: str) -> Self:
+        return cls(levels=("no", "yes"), events=(Event(name=name, label=label, levels=(1,)),))
+
+
+BIRTH = Outcome.binary("live_birth", "a live birth")
+BABIES = Outcome(
+    levels=("0", "1", "2", "3+"),
+    events=(
+        Event(name="live_birth", label="a live birth", levels=(1, 2, 3)),
+        Event(name="singleton", label="one baby", levels=(1,)),
+        Event(name="multiple", label="twins or more", levels=(2, 3)),
+        Event(name="triplets", label="triplets or more", levels=(3,)),
+    ),
+)

@@ -1,0 +1,90 @@
+"""Tables and charts as data. Analyses make them and reports draw them. They hold aggregates, never a patient."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Cell = bool | int | float | str | None
+
+
+class Record(BaseModel):
+    """A frozen value that is stored as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+
+class Table(Record):
+    kind: Literal["table"] = "table"
+    name: str
+    """A slug: the CSV file's name and the anchor in a page."""
+    title: str
+    note: str = ""
+    columns: list[str]
+    rows: list[list[Cell]]
+    counts: list[str] = []
+    """Columns that count cycles or patients. Reports suppress a small count, and the rates of its row."""
+    percents: list[str] = []
+    """Columns of shares between 0 and 1, shown as percentages."""
+    shaded: dict[str, list[float]] = {}
+    """Columns to shade, each with its ascending thresholds."""
+
+
+class Series(Record):
+    label: str
+    style: Literal["line", "dashed", "points", "bars"] = "line"
+    x: list[float]
+    y: list[float]
+    low: list[float] | None = None
+    """With `high`: a band around a line, or whiskers on points."""
+    high: list[float] | None = None
+
+
+class Chart(Record):
+    kind: Literal["chart"] = "chart"
+    name: str
+    title: str
+    note: str = ""
+    x_label: str
+    y_label: str
+    series: list[Series]
+    diagonal: bool = False
+    log_x: bool = False
+    y_range: tuple[float, float] | None = None
+
+
+class ForestRow(Record):
+    label: str
+    group: str = ""
+    """Rows with one label and different groups are drawn side by side."""
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Forest(Record):
+    """Estimates with intervals, one a line. Rows without an interval are drawn as bars."""
+
+    kind: Literal["forest"] = "forest"
+    name: str
+    title: str
+    note: str = ""
+    x_label: str
+    rows: list[ForestRow]
+    reference: float | None = None
+    log_x: bool = False
+
+
+class Text(Record):
+    kind: Literal["text"] = "text"
+    name: str
+    title: str
+    note: str = ""
+    preformatted: str = ""
+
+
+Exhibit = Annotated[Table | Chart | Forest | Text, Field(discriminator="kind")]
+
+
+class Section(Record):
+    title: str
+    exhibits: list[Exhibit]

@@ -1,0 +1,149 @@
+"""The one interface that every model family fills in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+import pandas as pd
+
+from ivfml.data.export import Export
+from ivfml.data.outcome import Floats, Integers, Outcome
+from ivfml.data.schema import Column, Moment
+from ivfml.exhibits import Exhibit
+from ivfml.families.options import Options
+from ivfml.predictors.predictor import Predictor
+
+if TYPE_CHECKING:
+    from ivfml.families.model import Model
+    from ivfml.validation.predictions import Predictions
+
+# Columns that a cohort adds to the cycles.
+LEVEL, DATE, PATIENT = "_level", "_date", "_patient"
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A reason to leave rows out, and the rows it applies to."""
+
+    reason: str
+    applies: Callable[[pd.DataFrame], pd.Series]
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What happened after each cycle, aligned with the export's linked cycles."""
+
+    level: pd.Series
+    """A position in the outcome's levels, or NaN while it is not known."""
+    date: pd.Series
+    """When the wait for the outcome began. Maturity and the validation period go by this date."""
+    excluded: Mapping[str, pd.Series] = field(default_factory=dict)
+    """Rows that cannot be learnt from although they could be scored, by reason."""
+    added: Mapping[str, pd.Series] = field(default_factory=dict)
+    """Further columns for the family's own use in training. They are never inputs."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a candidate may learn from. No validation patient is in it."""
+
+    rows: pd.DataFrame
+    """The cohort's rows: linked cycles with `LEVEL`, `DATE` and `PATIENT`."""
+    export: Export
+    """Every linked cycle of the same period and of no held-out patient, with `PATIENT`."""
+    outcome: Outcome
+    inputs: Mapping[str, Column]
+    """The family's inputs that this clinic records."""
+    options: Options
+    seed: int
+    network: "Training | None" = None
+    """Other clinics' rows, where they may be borrowed."""
+
+    @property
+    def levels(self) -> Integers:
+        return self.rows[LEVEL].to_numpy(dtype="int64")
+
+    @property
+    def patients(self) -> Integers:
+        return self.rows[PATIENT].to_numpy(dtype="int64")
+
+    def without(self, patients: Integers) -> Self:
+        cycles = self.export.cycles
+        return replace(
+            self,
+            rows=self.rows[~self.rows[PATIENT].isin(patients)],
+            export=replace(self.export, cycles=cycles[~cycles[PATIENT].isin(patients)]),
+        )
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A fit that cross-validated itself, on the folds that `ivfml.families.folds` gives."""
+
+    predictor: Predictor
+    out_of_fold: Floats
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    label: str
+    fit: Callable[[Training], Predictor | Tuned]
+    """Raises `FitError` or `NotApplicableError` where it cannot be fitted."""
+    from_paper: bool = False
+    eligible: bool = True
+    """False for a comparator that is reported but never chosen."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A finished run, for a family's exhibits."""
+
+    training: Training
+    validation: pd.DataFrame
+    model: "Model"
+    predictions: "Predictions"
+    candidates: Mapping[str, Predictor]
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """A safety condition: among some validation rows, an event's rate must be shown to lie under a limit."""
+
+    name: str
+    label: str
+    events: int
+    rows: int
+    limit: float
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    question: str
+    intended_use: str
+    moment: Moment
+    outcome: Outcome
+    maturity_months: int
+    """How long after `Observed.date` every outcome, good or bad, should be known."""
+    requires: tuple[str, ...]
+    """Columns that the export must record."""
+    inputs: tuple[str, ...] | None
+    """Columns to use where recorded. None is everything known by `moment`, the clinic's extra columns too."""
+    scope: Callable[[Options], Sequence[Exclusion]]
+    """Who is neither learnt from nor scored. It reads nothing later than `moment`."""
+    observe: Callable[[Export], Observed]
+    control: Candidate
+    candidates: tuple[Candidate, ...]
+    pooled: Callable[[Training], Predictor] | None = None
+    """A quick fit to other clinics' rows. With it the family gains the candidates that borrow."""
+    subgroups: Callable[[pd.DataFrame], Mapping[str, pd.Series]] | None = None
+    """Major subgroups beside age, cycle type and number of embryos."""
+    rate_limits: Callable[["Predictions", Options], Sequence[RateLimit]] | None = None
+    answers: Callable[["Model", pd.DataFrame, Floats], Mapping[str, Sequence[object]]] | None = None
+    """Further columns of a prediction, such as a risk group, from the rows in scope and their probabilities."""
+    exhibits: Callable[[Fitted], Sequence[Exhibit]] | None = None
+    """For the dossier."""
+    analyse: Callable[[Training], Sequence[Exhibit]] | None = None
+    """The paper's analyses on every mature row, for `ivfml analyse`."""
+    limits: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""What the commands, pages and tasks do to a workspace."""

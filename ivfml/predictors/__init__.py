@@ -1,0 +1,1 @@
+"""Fitted functions from inputs to probabilities, stored as data."""

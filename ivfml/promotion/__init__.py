@@ -1,0 +1,1 @@
+"""The gate: evidence and policy give a verdict with reasons."""

@@ -1,0 +1,1 @@
+"""From a checked export to a validated model and its report."""

@@ -1,0 +1,76 @@
+"""Everything that one training run found. It is stored with the model version and holds no patient."""
+
+from datetime import date
+
+from ivfml.exhibits import Exhibit, Record
+from ivfml.promotion.verdict import Judgement, Succession
+from ivfml.validation.evidence import Comparison, Evidence
+
+
+class RowCount(Record):
+    reason: str
+    rows: int
+
+
+class RowFlow(Record):
+    """Rows in = training + validation + every row left out, by reason."""
+
+    rows_in: int
+    left_out: list[RowCount]
+    training: int
+    validation: int
+
+
+class Period(Record):
+    first: date
+    last: date
+
+
+class CandidateScore(Record):
+    name: str
+    label: str
+    from_paper: bool
+    chosen: bool
+    cross_validated_log_loss: float | None
+    validation: Evidence | None
+    """For the reader only: the choice was made before the validation rows were opened."""
+    judgement: Judgement | None
+    problem: str = ""
+    """Why it could not be fitted."""
+
+
+class ChampionCheck(Record):
+    """The serving model on the validation rows that neither it nor the challenger has seen."""
+
+    version: int
+    evidence: Evidence | None
+    judgement: Judgement
+    comparison: Comparison | None
+
+
+class TrainingReport(Record):
+    format_version: int = 1
+    clinic: str
+    family: str
+    question: str
+    intended_use: str
+    out_of_scope: list[str]
+    limits: list[str]
+    as_of: date
+    flow: RowFlow
+    training_period: Period
+    validation_period: Period
+    development_rows_needed: int | None
+    """Riley's minimum for a model with this many parameters."""
+    candidates: list[CandidateScore]
+    borrowed_from: list[str]
+    window_uses: int
+    """Earlier challengers that were validated on much the same rows."""
+    evidence: Evidence
+    judgement: Judgement
+    champion: ChampionCheck | None
+    succession: Succession
+    cohorts: list[Exhibit]
+    """Training against validation cohort."""
+    exhibits: list[Exhibit]
+    """The family's own."""

@@ -1,0 +1,23 @@
+"""Predictions beside what happened: the input of every validation statistic."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ivfml.data.outcome import Floats, Integers, Outcome
+
+
+@dataclass(frozen=True)
+class Predictions:
+    outcome: Outcome
+    observed: Integers
+    """Each row's level, as a position in `outcome.levels`."""
+    model: Floats
+    """(rows, levels); each row sums to one."""
+    patients: Integers
+    """Any whole number that is equal for one patient's rows. Intervals cluster on it."""
+    control: Floats | None = None
+    subgroups: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """Major subgroups, by a label such as "Age under 35"."""

@@ -1,0 +1,1 @@
+"""A git and DVC repository of exports and settings."""

@@ -1,0 +1,1 @@
+"""Prefect tasks. They pass ids, paths and hashes, never rows."""
