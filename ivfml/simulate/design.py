@@ -1,0 +1,53 @@
+"""What is true of a simulated clinic, and the few tools that every stage of the simulation shares."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ivfml.data.outcome import Floats
+
+# Columns of equal length. Dates are days since 1970, and a category is its position among the column's codes.
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Clinic:
+    name: str = "simulated"
+    patients: int = 2000
+    """Each has about 2.3 cycles."""
+    first: date = date(2019, 1, 1)
+    last: date = date(2026, 6, 30)
+    """New patients arrive evenly from `first` to `last`."""
+    mean_age: float = 34.5
+    donor_share: float = 0.03
+    effect: float = 0.0
+    """Added to the log-odds that an embryo is viable."""
+    double_transfers: float = 0.0
+    """Added to the log-odds of transferring more than one embryo."""
+    collapse: date | None = None
+    """From this day an embryo is half as likely to be viable."""
+    signal: bool = True
+    """False makes the chance of a birth the same at every transfer."""
+    uni: float | None = None
+    """A constant universal factors fraction. Viability then depends on egg age, stage and freezing alone."""
+    dirty: float = 0.0
+    """The share of rows that hold an impossible value when the table is saved."""
+
+
+def day_number(day: date) -> int:
+    return (day - date(1970, 1, 1)).days
+
+
+def logistic(log_odds: Floats) -> Floats:
+    return 1 / (1 + np.exp(-log_odds))
+
+
+def draw(chance: Floats, random: np.random.Generator) -> NDArray[np.bool_]:
+    return random.random(chance.shape) < chance
+
+
+def take(arrays: Arrays, rows: NDArray[Any]) -> Arrays:
+    return {name: values[rows] for name, values in arrays.items()}
