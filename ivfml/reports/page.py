@@ -1,0 +1,79 @@
+"""Exhibits as one HTML page that opens offline and prints well."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from ivfml.exhibits import Exhibit, Section, Table
+from ivfml.reports import cells, charts, disclosure
+from ivfml.reports.spreadsheets import table_csv
+
+
+@cache
+def environment(*packages: str) -> Environment:
+    """The templates of these packages, on top of those that draw exhibits. Everything is escaped."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "ivfml.reports")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(grid=cells.grid, plot=charts.plot, ladder=charts.ladder, show=cells.show)
+    templates.filters.update(count=disclosure.count, percent=cells.percent, slug=slug, day=day, words=words)
+    return templates
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:80] or "exhibit"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%b %Y}"
+
+
+def words(name: str) -> str:
+    """A code such as `live_birth`, as the start of a sentence."""
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def distinct(sections: Iterable[Section]) -> list[Section]:
+    """The sections that hold anything, with each exhibit's name fit to be an anchor and a file name."""
+    taken: set[str] = set()
+
+    def renamed(exhibit: Exhibit) -> Exhibit:
+        name = stem = slug(exhibit.name)
+        repeat = 1
+        while name in taken:
+            repeat += 1
+            name = f"{stem}-{repeat}"
+        taken.add(name)
+        return exhibit.model_copy(update={"name": name})
+
+    return [Section(title=s.title, exhibits=list(map(renamed, s.exhibits))) for s in sections if s.exhibits]
+
+
+def render_page(
+    title: str, sections: Sequence[Section], *, subtitle: str = "", facts: Mapping[str, str] | None = None
+) -> str:
+    template = environment().get_template("report.html")
+    return template.render(title=title, subtitle=subtitle, facts=facts or {}, sections=distinct(sections))
+
+
+def write_report(
+    folder: Path, title: str, sections: Sequence[Section], *, subtitle: str = "", facts: Mapping[str, str] | None = None
+) -> Path:
+    """Writes the page, and each table as CSV beside it. Returns the page."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for section in distinct(sections):
+        for table in section.exhibits:
+            if isinstance(table, Table):
+                (folder / f"{table.name}.csv").write_text(table_csv(table), encoding="utf-8")
+    page = folder / "index.html"
+    page.write_text(render_page(title, sections, subtitle=subtitle, facts=facts), encoding="utf-8")
+    return page
