@@ -1,0 +1,120 @@
+"""Predictions from fitted coefficients. Stored models call these, so they import NumPy alone."""
+
+from math import comb
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivfml.stats.fit import Floats
+from ivfml.stats.quadrature import rule_for
+
+# Rows are integrated in runs of about this many rows times nodes, which keeps the work in cache and memory flat.
+RUN = 2**15
+
+
+def expit(logit: ArrayLike) -> Floats:
+    return 1 / (1 + np.exp(np.minimum(-np.asarray(logit, dtype=float), 700)))
+
+
+def multinomial_probabilities(design: ArrayLike, params: ArrayLike, offset: ArrayLike | None = None) -> Floats:
+    """(rows, levels) from `params` of shape (columns, levels - 1)."""
+    logits = np.asarray(design, dtype=float) @ np.pad(np.asarray(params, dtype=float), ((0, 0), (1, 0)))
+    if offset is not None:
+        logits += offset
+    odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def random_intercept_chance(
+    logit: ArrayLike,
+    sd: float,
+    *,
+    failures: ArrayLike = 0,
+    successes: ArrayLike = 0,
+    earlier_logit: ArrayLike | None = None,
+) -> Floats:
+    """`E[expit(logit + b) | history]` for a patient effect `b ~ N(0, sd²)`.
+
+    With no history this is the chance of a new patient. Each earlier failure or success reweights `b` by its
+    likelihood, taking that attempt to have had the log-odds `earlier_logit`, or else those of this one.
+    """
+    given = (logit, logit if earlier_logit is None else earlier_logit, failures, successes)
+    now, earlier, failed, succeeded = np.broadcast_arrays(*(np.array(x, dtype=float, ndmin=1) for x in given))
+    nodes, weights = rule_for(sd)
+    factors = np.exp(-sd * nodes)[:, None]
+    chance = np.empty(len(now))
+    for rows in _runs(len(now), len(nodes)):
+        chances = 1 / (1 + factors * _odds(-now[rows]))
+        chance[rows] = weights @ chances
+        back = np.flatnonzero(failed[rows] + succeeded[rows] != 0)
+        against = factors * _odds(-earlier[rows][back])
+        attempts = (failed[rows] + succeeded[rows])[back]
+        history = -sd * nodes[:, None] * failed[rows][back] - attempts * np.log1p(against)
+        posterior = np.exp(history - history.max(axis=0))
+        chance[rows][back] = weights @ (posterior * chances[:, back]) / (weights @ posterior)
+    return chance
+
+
+def baby_distribution(
+    uterus_logit: ArrayLike,
+    embryo_logits: ArrayLike,
+    *,
+    splitting: float = 0.0,
+    sd_uterus: float = 0.0,
+    sd_embryo: float = 0.0,
+    failures: ArrayLike = 0,
+    levels: int = 4,
+) -> Floats:
+    """The embryo-uterus chances of 0, 1, 2... babies, as (rows, levels). The last level is that many or more.
+
+    `embryo_logits` is (rows, slots), with NaN where there is no embryo. The patient's effects are integrated out,
+    given `failures` earlier transfers like this one that gave no birth.
+    """
+    uterus = np.asarray(uterus_logit, dtype=float)
+    embryos = np.nan_to_num(_odds(np.asarray(embryo_logits, dtype=float).T))
+    failed = np.broadcast_to(np.asarray(failures, dtype=float), uterus.shape)
+    on_uterus, on_embryo = rule_for(sd_uterus), rule_for(sd_embryo)
+    viable = np.empty((levels, len(uterus)))
+    for rows in _runs(len(uterus), max(len(on_uterus.nodes), len(on_embryo.nodes)) * 2):
+        receptive = 1 / (1 + np.exp(-sd_uterus * on_uterus.nodes)[:, None] * _odds(-uterus[rows]))
+        counts = _viable_counts(embryos[:, None, rows] * np.exp(sd_embryo * on_embryo.nodes)[:, None], levels)
+        # The weight of each embryo node, together with a receptive uterus.
+        joint = np.outer(on_embryo.weights, on_uterus.weights @ receptive)
+        back = np.flatnonzero(failed[rows])
+        if back.size and (sd_uterus or sd_embryo):
+            history = (1 - receptive[:, None, back] * (1 - counts[0][:, back])) ** failed[rows][back]
+            history *= np.outer(on_uterus.weights, on_embryo.weights)[..., None]
+            joint[:, back] = np.einsum("abr,ar->br", history, receptive[:, back]) / history.sum(axis=(0, 1))
+        viable[:, rows] = np.einsum("mbr,br->mr", counts, joint)
+    babies = viable.T @ _babies_given_viable(splitting, levels)
+    babies[:, 0] = np.maximum(1 - babies[:, 1:].sum(axis=1), 0)
+    return babies
+
+
+def _viable_counts(odds: Floats, levels: int) -> Floats:
+    counts = np.zeros((levels, *odds.shape[1:]))
+    counts[0] = 1
+    for embryo in odds:
+        moved = counts[:-1] * (embryo / (1 + embryo))
+        counts[:-1] /= 1 + embryo
+        counts[1:] += moved
+    return counts
+
+
+def _babies_given_viable(splitting: float, levels: int) -> Floats:
+    table = np.zeros((levels, levels))
+    for viable in range(1, levels):
+        for babies in range(viable, levels - 1):
+            ways = comb(babies - 1, viable - 1)
+            table[viable, babies] = ways * splitting ** (babies - viable) * (1 - splitting) ** viable
+        table[viable, -1] = max(1 - table[viable].sum(), 0)
+    return table
+
+
+def _odds(logit: Floats) -> Floats:
+    return np.exp(np.clip(logit, -100, 100))
+
+
+def _runs(rows: int, nodes: int) -> list[slice]:
+    size = RUN // nodes
+    return [slice(first, first + size) for first in range(0, rows, size)]

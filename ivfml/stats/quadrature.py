@@ -1,0 +1,30 @@
+"""Gauss-Hermite rules for a standard normal effect."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ivfml.stats.fit import Floats
+
+
+class Rule(NamedTuple):
+    nodes: Floats
+    weights: Floats
+
+
+@cache
+def hermite(points: int) -> Rule:
+    """The rule by Golub and Welsch's method, without the far nodes whose weight is under 1e-13.
+
+    NumPy's `hermegauss` overflows at the orders that a wide random effect needs.
+    """
+    nodes, vectors = np.linalg.eigh(np.diag(np.sqrt(np.arange(1.0, points)), -1))
+    weights = vectors[0] ** 2
+    kept = weights > 1e-13
+    return Rule(nodes[kept], weights[kept] / weights[kept].sum())
+
+
+def rule_for(sd: float) -> Rule:
+    """A rule that integrates a logistic curve over an effect of this SD to about 1e-7."""
+    return hermite(1 if sd == 0 else 31 if sd <= 1.5 else 127 if sd <= 3 else 511)

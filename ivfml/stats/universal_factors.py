@@ -1,0 +1,193 @@
+"""Rates per embryo and the universal factors fraction (UNI).
+
+With probability UNI the factors common to a transfer are favourable, and each of its n embryos then gives a baby
+with probability r / UNI, independently. Otherwise none does. So r is the mean number of babies per embryo, whatever
+UNI is, and only transfers of several embryos say anything about UNI.
+
+Every estimate is a function of a `Tally` of transfers. A tally may have leading axes, so that hundreds of bootstrap
+samples, or ten folds, are fitted at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ivfml.data.outcome import Floats, Integers
+
+CATEGORIES = ("fresh cleavage", "fresh blastocyst", "frozen cleavage", "frozen blastocyst")
+FROZEN = np.array([False, False, True, True])
+BLASTOCYST = np.array([False, True, False, True])
+SUGGESTED_UNI = 0.70
+# About 5,000 multiple transfers fix UNI to within 0.05, so 100 leave it uncertain by 0.35.
+FEWEST_MULTIPLE_TRANSFERS = 100
+_YEARS = np.arange(24, 48)
+
+
+@dataclass(frozen=True)
+class AgeGroups:
+    """Ages fall into steps, and steps into groups. A group's rate comes from a window of steps."""
+
+    starts: Floats
+    """Where each step begins. The first and last are open-ended."""
+    middles: Floats
+    group: Integers
+    """Each step's group."""
+    windows: NDArray[np.bool_]
+    """(groups, steps)."""
+    labels: tuple[str, ...]
+
+    @classmethod
+    def moving(cls) -> Self:
+        """One group under 35, then for each year of age the five years centred on it."""
+        centres = np.arange(35, 46)
+        return cls(
+            starts=_YEARS.astype(float),
+            middles=_YEARS + 0.5,
+            group=(_YEARS - 34).clip(0, len(centres)),
+            windows=np.vstack([_YEARS < 35, np.abs(_YEARS - centres[:, None]) <= 2]),
+            labels=("Under 35", *map(str, centres[:-1]), f"{centres[-1]} and over"),
+        )
+
+    @classmethod
+    def banded(cls, bands: Sequence[tuple[float, float]]) -> Self:
+        low, high = np.array(sorted(bands), dtype=float).T
+        labels = tuple(f"{first:g} to {last:g}" for first, last in zip(low, high, strict=True))
+        # Nearly everyone in a wide band of young patients is close to its top.
+        middles = np.maximum((low + high + 1) / 2, high - 3)
+        return cls(low, middles, np.arange(len(low)), np.eye(len(low), dtype=bool), labels)
+
+
+def age_step(starts: ArrayLike, ages: ArrayLike) -> Integers:
+    return (np.searchsorted(starts, np.asarray(ages), side="right") - 1).clip(0)
+
+
+def category(frozen: ArrayLike, blastocyst: ArrayLike) -> Integers:
+    """A position in `CATEGORIES`."""
+    return 2 * np.asarray(frozen, dtype=np.int64) + np.asarray(blastocyst, dtype=np.int64)
+
+
+def babies(rate: ArrayLike, embryos: ArrayLike, uni: ArrayLike, splitting: ArrayLike = 0.0) -> Floats:
+    """The chances of 0, 1, 2 and more babies, along a new last axis.
+
+    UNI is raised to the rate where it lies below it. `splitting` is the chance that an implanted embryo gives
+    identical twins; the paper's model has none.
+    """
+    uni, n, s = np.maximum(uni, rate), np.asarray(embryos), np.asarray(splitting)
+    e = np.asarray(rate) / uni
+    one = n * e * (1 - e) ** (n - 1)
+    two = n * (n - 1) / 2 * e**2 * (1 - e) ** np.maximum(n - 2, 0)
+    any_baby = uni * (1 - (1 - e) ** n)
+    single, twins = uni * one * (1 - s), uni * (one * s + two * (1 - s) ** 2)
+    return np.stack([1 - any_baby, single, twins, (any_baby - single - twins).clip(0)], axis=-1)
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: Floats
+    """Transfers by (..., category, age step, embryos - 1, babies)."""
+    ages: AgeGroups
+
+    @property
+    def embryos(self) -> Integers:
+        return np.arange(1, self.counts.shape[-2] + 1)
+
+    @property
+    def transfers(self) -> Floats:
+        """(..., category, age step, embryos - 1)."""
+        return self.counts.sum(axis=-1)
+
+    @property
+    def levels(self) -> Floats:
+        """`counts` with three or more babies as one level."""
+        return np.concatenate([self.counts[..., :3], self.counts[..., 3:].sum(axis=-1, keepdims=True)], axis=-1)
+
+    def in_windows(self, by_step: Floats) -> Floats:
+        """From (..., category, age step, x) to (..., category, age group, x)."""
+        return self.ages.windows.astype(float) @ by_step
+
+    def rates(self, *, least_squares: bool = True) -> Floats:
+        """Babies per embryo by (..., category, age group); NaN for an empty group.
+
+        Least squares on k = n r gives Σnk / Σn². The paper's simplified form is Σk / Σn.
+        """
+        weight = self.embryos if least_squares else np.ones_like(self.embryos)
+        born = self.in_windows(self.counts @ np.arange(self.counts.shape[-1])) @ weight
+        transferred = self.in_windows(self.transfers) @ (weight * self.embryos)
+        # Identical twins can take a tiny group past one baby per embryo.
+        return np.minimum(born / np.where(transferred > 0, transferred, np.nan), 1)
+
+    def multiple_transfers(self, among: NDArray[np.bool_]) -> Floats:
+        """How many there are in a (category, age step) mask."""
+        return np.asarray((self.transfers[..., 1:].sum(axis=-1) * among).sum(axis=(-2, -1)))
+
+    def uni(self, among: NDArray[np.bool_]) -> Floats:
+        """The UNI that expects as many singletons from multiple transfers as there were, in a mask as above.
+
+        The expectation, Σ n r (1 - r / UNI)^(n - 1), rises with UNI, so bisection finds the only root. It is 1 where
+        even independent embryos would give too few singletons.
+        """
+        rate = np.nan_to_num(self.rates())[..., self.ages.group, None]
+        n = self.embryos[1:]
+        weight = self.transfers[..., 1:] * among[..., None] * n * rate
+        observed = (self.counts[..., 1:, 1] * among[..., None]).sum(axis=(-3, -2, -1))
+        low, high = np.zeros_like(observed), np.ones_like(observed)
+        for _ in range(20):
+            middle = np.asarray((low + high) / 2)
+            missed = (1 - rate / middle[..., None, None, None]).clip(0)
+            short = (weight * missed ** (n - 1)).sum(axis=(-3, -2, -1)) < observed
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return high
+
+    def determined_uni(self, among: NDArray[np.bool_]) -> Floats:
+        """`uni`, or NaN where there are too few multiple transfers or no value between the rate and 1 fits."""
+        uni = self.uni(among)
+        singletons = (self.counts[..., 1:, 1] * among[..., None]).sum(axis=(-3, -2, -1))
+        enough = (self.multiple_transfers(among) >= FEWEST_MULTIPLE_TRANSFERS) & (singletons > 0)
+        return np.where(enough & (uni < 1), uni, np.nan)
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """Transfers, each placed in its cell of a tally."""
+
+    cells: Integers
+    shape: tuple[int, ...]
+    ages: AgeGroups
+
+    @classmethod
+    def of(cls, categories: ArrayLike, age: ArrayLike, embryos: ArrayLike, born: ArrayLike, ages: AgeGroups) -> Self:
+        n, k = np.asarray(embryos, dtype=np.int64), np.asarray(born, dtype=np.int64)
+        shape = (len(CATEGORIES), len(ages.starts), int(n.max(initial=2)), int(k.max(initial=3)) + 1)
+        place: tuple[Any, ...] = (categories, age_step(ages.starts, age), n - 1, k)
+        return cls(np.asarray(np.ravel_multi_index(place, shape)), shape, ages)
+
+    def tally(self, rows: NDArray[np.bool_] | slice = slice(None)) -> Tally:
+        counts = np.bincount(self.cells[rows], minlength=int(np.prod(self.shape)))
+        return Tally(counts.reshape(self.shape).astype(float), self.ages)
+
+    def by_fold(self, folds: Integers) -> tuple[Tally, Tally]:
+        """Along a leading axis: the tally without each fold, and the tally of that fold."""
+        held = np.stack([self.tally(folds == fold).counts for fold in np.unique(folds)])
+        return Tally(held.sum(axis=0) - held, self.ages), Tally(held, self.ages)
+
+    def bootstrap(self, patients: ArrayLike, samples: int, seed: int) -> Tally:
+        """Tallies of patients drawn with replacement, along a leading axis."""
+        from scipy.sparse import coo_array
+
+        random, whole = np.random.default_rng(seed), self.tally()
+        _, patient = np.unique(np.asarray(patients), return_inverse=True)
+        size = (patient.max() + 1, whole.counts.size)
+        by_patient = coo_array((np.ones(len(patient)), (patient, self.cells)), shape=size).tocsr()
+        # Patients with the same transfers are interchangeable, so draw each kind once, however large the clinic.
+        _, kinds, alike = np.unique(by_patient @ random.random(size[1]), return_index=True, return_counts=True)
+        drawn = random.multinomial(size[0], alike / size[0], samples)
+        return replace(whole, counts=(drawn @ by_patient[kinds]).reshape(samples, *self.shape))
+
+
+def interval(samples: Floats) -> tuple[Floats, Floats]:
+    """The 95% percentile interval along the leading axis; NaN where a sample had no estimate."""
+    low, high = np.quantile(samples, [0.025, 0.975], axis=0)
+    return low, high
