@@ -33,7 +33,9 @@ def fit_multinomial(
         raise FitError("A row has an outcome that its offset rules out.")
     others = levels - 1
     scaling = Scaling(np.kron(one.back, np.eye(others)), one.kept.repeat(others), one.ridge.repeat(others))
-    fit = fit_concave(multinomial_likelihood(columns, y, shift), scaling, None if start is None else start.ravel(), len(y))
+    fit = fit_concave(
+        multinomial_likelihood(columns, y, shift), scaling, None if start is None else start.ravel(), len(y)
+    )
     params, aliased, unbounded = (values.reshape(-1, others) for values in (fit.params, fit.aliased, fit.unbounded))
     return replace(fit, params=params, aliased=aliased, unbounded=unbounded)
 

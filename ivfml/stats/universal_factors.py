@@ -59,6 +59,12 @@ class AgeGroups:
         middles = np.maximum((low + high + 1) / 2, high - 3)
         return cls(low, middles, np.arange(len(low)), np.eye(len(low), dtype=bool), labels)
 
+    @property
+    def representative(self) -> Floats:
+        """An age that stands for each group: its first, but 32 for the under-35s, who are mostly 30 to 34."""
+        first = self.middles[np.searchsorted(self.group, np.arange(len(self.labels)))]
+        return np.where(first < self.middles[self.group == 0].max(), 32, first)
+
 
 def age_step(starts: ArrayLike, ages: ArrayLike) -> Integers:
     return (np.searchsorted(starts, np.asarray(ages), side="right") - 1).clip(0)
@@ -72,15 +78,15 @@ def category(frozen: ArrayLike, blastocyst: ArrayLike) -> Integers:
 def babies(rate: ArrayLike, embryos: ArrayLike, uni: ArrayLike, splitting: ArrayLike = 0.0) -> Floats:
     """The chances of 0, 1, 2 and more babies, along a new last axis.
 
-    UNI is raised to the rate where it lies below it. `splitting` is the chance that an implanted embryo gives
-    identical twins; the paper's model has none.
+    UNI is raised to the rate where it lies below it. `splitting` is the chance that an implanted embryo splits,
+    and again that it splits once more; the paper's model has none.
     """
     uni, n, s = np.maximum(uni, rate), np.asarray(embryos), np.asarray(splitting)
     e = np.asarray(rate) / uni
     one = n * e * (1 - e) ** (n - 1)
     two = n * (n - 1) / 2 * e**2 * (1 - e) ** np.maximum(n - 2, 0)
     any_baby = uni * (1 - (1 - e) ** n)
-    single, twins = uni * one * (1 - s), uni * (one * s + two * (1 - s) ** 2)
+    single, twins = uni * one * (1 - s), uni * (1 - s) * (one * s + two * (1 - s))
     return np.stack([1 - any_baby, single, twins, (any_baby - single - twins).clip(0)], axis=-1)
 
 
