@@ -5,12 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ivfml.exhibits import Exhibit, Section, Table
 from ivfml.reports import cells, charts, disclosure
 from ivfml.reports.spreadsheets import table_csv
+
+if TYPE_CHECKING:
+    from ivfml.training.report import Period
 
 
 @cache
@@ -25,7 +29,9 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
     )
     templates.globals.update(grid=cells.grid, plot=charts.plot, ladder=charts.ladder, show=cells.show)
-    templates.filters.update(count=disclosure.count, percent=cells.percent, slug=slug, day=day, words=words)
+    templates.filters.update(count=disclosure.count, percent=cells.percent)
+    templates.filters.update(slug=slug, day=day, period=period, words=words)
+    templates.tests.update(small=disclosure.is_small)
     return templates
 
 
@@ -35,6 +41,10 @@ def slug(text: str) -> str:
 
 def day(when: date) -> str:
     return f"{when.day} {when:%b %Y}"
+
+
+def period(span: "Period") -> str:
+    return f"{day(span.first)} to {day(span.last)}"
 
 
 def words(name: str) -> str:

@@ -1,0 +1,135 @@
+"""The dossier: everything a reviewer needs to decide on one model version, in one page."""
+
+from collections.abc import Mapping
+
+from markupsafe import Markup
+
+from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
+from ivfml.families.inputs import Input
+from ivfml.families.model import Model
+from ivfml.families.table import FAMILIES
+from ivfml.reports.disclosure import count
+from ivfml.reports.page import distinct, environment, words
+from ivfml.reports.tripod import tripod_exhibits
+from ivfml.reports.verdict import summarise
+from ivfml.training.report import CandidateScore, TrainingReport
+from ivfml.validation.sections import evidence_sections
+
+# Users' text is escaped, so it cannot spell this.
+_NO_VERSION = Markup("<!--version-->")
+
+
+def render_dossier(
+    report: TrainingReport, model: Model, lineage: Mapping[str, str], *, version: int | None = None
+) -> str:
+    sections = [
+        Section(title="Flow of rows", exhibits=[_flow(report)]),
+        Section(title="Cohorts", exhibits=report.cohorts),
+        *evidence_sections(report.evidence),
+        Section(title="Candidates", exhibits=_candidates(report)),
+        Section(title="The model in detail", exhibits=report.exhibits),
+        Section(title="Other clinics", exhibits=_other_clinics(report)),
+    ]
+    template = environment().get_template("dossier.html")
+    page = template.render(
+        report=report,
+        model=model,
+        found=summarise(report),
+        version=_NO_VERSION,
+        follow_up=f"An outcome is counted once {FAMILIES[report.family].maturity_months} months have passed.",
+        inputs=_inputs(model),
+        sections=distinct(sections),
+        lineage=lineage,
+        checklist=Section(title="TRIPOD+AI", exhibits=tripod_exhibits()),
+    )
+    return page if version is None else with_version(page, version)
+
+
+def with_version(page: str, version: int) -> str:
+    """Numbers a dossier that was rendered before its model was registered."""
+    return page.replace(_NO_VERSION, f", version {version:d}", 1)
+
+
+def _inputs(model: Model) -> Table:
+    def row(each: Input) -> list[Cell]:
+        column = each.column
+        seen = ", ".join(each.seen) if each.low is None else f"{each.low:,g} to {each.high:,g} {column.unit}"
+        if column.kind == "flag" and each.low is not None:
+            seen = " and ".join(word for word, value in (("no", 0), ("yes", 1)) if value in (each.low, each.high))
+        blank = "No number" if each.required else "Learnt" if each.learns_blank else "Typical value"
+        known = "Cycle start" if column.moment == "key" else words(column.moment)
+        return [column.label, known, seen, blank if each.influence else "", each.influence or None]
+
+    return Table(
+        name="inputs",
+        title="Inputs",
+        note="A value outside what training saw is flagged beside the prediction, and a kind of treatment that it did "
+        "not see is refused. An input without influence only decides who is in scope.",
+        columns=["Input", "Known at", "Seen in training", "If blank", "Influence"],
+        rows=[row(each) for each in sorted(model.inputs, key=lambda each: -each.influence)],
+        percents=["Influence"],
+    )
+
+
+def _flow(report: TrainingReport) -> Table:
+    flow, needed = report.flow, report.development_rows_needed
+    note = "Each row is counted under the first reason that applies. Validation patients are in no training row."
+    if needed is not None:
+        standing = "meets" if flow.training >= needed else "falls short of"
+        note += f" The clinic's own training set {standing} the {needed:,} rows that Riley's criteria ask for."
+    return Table(
+        name="flow",
+        title="From the export to training and validation",
+        note=note,
+        columns=["Step", "Rows"],
+        rows=[
+            ["In the export", flow.rows_in],
+            *([f"Left out: {left.reason}", left.rows] for left in flow.left_out),
+            ["Training", flow.training],
+            ["Validation", flow.validation],
+        ],
+        counts=["Rows"],
+    )
+
+
+def _candidates(report: TrainingReport) -> list[Exhibit]:
+    def row(candidate: CandidateScore) -> list[Cell]:
+        roles = [role for role, has in (("Chosen", candidate.chosen), ("Paper's method", candidate.from_paper)) if has]
+        figures: list[Cell] = [None] * 4
+        if evidence := candidate.validation:
+            scores = evidence.main.model
+            estimates = (scores.auc, scores.agreement.ratio, scores.slope)
+            figures = [evidence.log_loss, *(estimate.value if estimate else None for estimate in estimates)]
+        verdict = words(candidate.judgement.verdict) if candidate.judgement else None
+        return [candidate.label, ", ".join(roles), candidate.cross_validated_log_loss, *figures, verdict]
+
+    remarks: list[list[Cell]] = [
+        [candidate.label, remark]
+        for candidate in report.candidates
+        if not candidate.chosen
+        and (remark := candidate.problem or " ".join(candidate.judgement.reasons if candidate.judgement else []))
+    ]
+    table = Table(
+        name="candidates",
+        title="Every method that was tried",
+        note="The choice was made on the training rows alone, by cross-validation grouped by patient. The other "
+        "columns are from the validation rows and played no part in it.",
+        columns=["Candidate", "", "Cross-validated log loss", "Log loss", "AUC", "Observed/expected", "Slope", "Gate"],
+        rows=list(map(row, report.candidates)),
+    )
+    why = Table(name="candidate-remarks", title="Where others fell short", columns=["Candidate", "Why"], rows=remarks)
+    return [table, why] if remarks else [table]
+
+
+def _other_clinics(report: TrainingReport) -> list[Exhibit]:
+    # A clinic's users read its dossier, so other clinics are not named.
+    lenders = len(report.borrowed_from)
+    lent = (
+        f"Training could borrow rows from {lenders} other clinic{'s' if lenders > 1 else ''}."
+        if lenders
+        else "No other clinic's rows went into this model."
+    )
+    validated = f"All {count(report.evidence.rows)} validation cycles are this clinic's own."
+    return [
+        Text(name="other-clinics", title="Borrowing", note=f"{lent} {validated} It is not validated for use elsewhere.")
+    ]

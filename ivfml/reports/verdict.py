@@ -1,0 +1,67 @@
+"""The verdict on a model version, for the top of its dossier, its card and its review page."""
+
+from dataclasses import dataclass
+
+from ivfml.promotion.verdict import Criterion, Verdict
+from ivfml.reports.cells import BLANK, Shown, rounding, show
+from ivfml.training.report import CandidateScore, TrainingReport
+from ivfml.validation.evidence import Estimate, Evidence
+
+HEADLINES = {
+    Verdict.PASS: "Passed validation",
+    Verdict.FAIL: "Failed validation",
+    Verdict.INSUFFICIENT_EVIDENCE: "Not enough evidence yet",
+    Verdict.NOT_APPLICABLE: "Not applicable",
+    Verdict.ERROR: "Could not be validated",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    criterion: Criterion
+    challenger: Shown
+    champion: Shown
+    champion_failed: bool
+    control: Shown
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    findings: list[str]
+    chosen: CandidateScore
+    lines: list[Line]
+
+
+def summarise(report: TrainingReport) -> Summary:
+    champion = {found.name: found for found in report.champion.judgement.criteria} if report.champion else {}
+    control = _control(report.evidence)
+
+    def line(criterion: Criterion) -> Line:
+        own, *others = criterion, champion.get(criterion.name), control.get(criterion.name)
+        form = rounding([own.value, own.low, own.high])
+        shown = [show(one.value, one.low, one.high, form) if one else Shown(BLANK) for one in (own, *others)]
+        failed = criterion.name in champion and champion[criterion.name].verdict is Verdict.FAIL
+        return Line(criterion, shown[0], shown[1], failed, shown[2])
+
+    return Summary(
+        headline=HEADLINES[report.judgement.verdict],
+        findings=report.judgement.reasons or [_passed(report)],
+        chosen=next(candidate for candidate in report.candidates if candidate.chosen),
+        lines=list(map(line, report.judgement.criteria)),
+    )
+
+
+def _passed(report: TrainingReport) -> str:
+    return (
+        "On later patients that it had not seen, the model predicted better than the simple control. Its chance of "
+        f"{report.evidence.main.label} was about right on average, and no major subgroup showed a clear error."
+    )
+
+
+def _control(evidence: Evidence) -> dict[str, Estimate | None]:
+    """The control's figure for each criterion that it has one for, by the criterion's name."""
+    figures = {f"residuals.{event.name}": event.control.agreement.ratio for event in evidence.events if event.control}
+    if control := evidence.main.control:
+        figures |= {"skill": control.auc, "observed_expected": control.agreement.ratio, "slope": control.slope}
+    return figures
