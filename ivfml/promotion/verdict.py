@@ -1,8 +1,9 @@
 """What the gate says, and why."""
 
+from datetime import date
 from enum import StrEnum
 
-from ivfml.exhibits import Record
+from ivfml.exhibits import Exhibit, Record
 
 
 class Verdict(StrEnum):
@@ -33,6 +34,8 @@ class Judgement(Record):
     criteria: list[Criterion] = []
     more_cycles: int | None = None
     """With insufficient evidence: about how many more validation cycles would settle it."""
+    lapsed: bool = False
+    """Of a champion: it would fail as a challenger on these rows, even if not clearly enough to be suspended."""
 
 
 class Succession(Record):
@@ -43,3 +46,17 @@ class Succession(Record):
     suspend: bool
     """The champion failed on new data and must stop serving, whatever becomes of the challenger."""
     reason: str
+
+
+class Monitoring(Record):
+    """A champion on the cycles since its validation."""
+
+    format_version: int = 1
+    since: date
+    as_of: date
+    cycles: int
+    mature_cycles: int
+    alerts: list[str]
+    judgement: Judgement
+    """On the mature cycles, by the rules for a champion."""
+    exhibits: list[Exhibit]

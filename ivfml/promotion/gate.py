@@ -1,0 +1,101 @@
+"""Evidence and a policy give a verdict. docs/methods/gate.md has the reasoning and the measured error rates."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ivfml.promotion.blocks import residual_blocks, slope_block
+from ivfml.promotion.policy import Policy
+from ivfml.promotion.proofs import proofs, under_limit
+from ivfml.promotion.verdict import Criterion, Judgement, Verdict
+from ivfml.validation.evidence import Evidence
+
+if TYPE_CHECKING:
+    from ivfml.families.family import RateLimit
+
+
+def spent(alpha: float, window_uses: int) -> float:
+    """The error rate left for one more try on rows that earlier challengers were validated on."""
+    return alpha / (1 + window_uses)
+
+
+def judge(
+    evidence: Evidence, policy: Policy, *, rate_limits: Sequence["RateLimit"] = (), window_uses: int = 0
+) -> Judgement:
+    """A challenger passes when every proof is made and nothing blocks it."""
+    if evidence.against_control is None:
+        raise ValueError("A challenger is judged against a control, and this evidence has none.")
+    return _judge(evidence, policy, rate_limits, to_pass=spent(policy.alpha, window_uses), to_fail=policy.alpha)
+
+
+def judge_champion(evidence: Evidence | None, policy: Policy, *, rate_limits: Sequence["RateLimit"] = ()) -> Judgement:
+    """A serving model on rows that it did not learn from. It is looked at again and again, so it fails only clearly."""
+    if evidence is None:
+        return Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=["No new cycle has a mature outcome yet."])
+    strict = _judge(evidence, policy, rate_limits, to_pass=policy.alpha, to_fail=policy.suspension_alpha)
+    ordinary = _judge(evidence, policy, rate_limits, to_pass=policy.alpha, to_fail=policy.alpha)
+    if ordinary.verdict is not Verdict.FAIL:
+        return strict
+    if strict.verdict is Verdict.FAIL:
+        return strict.model_copy(update={"lapsed": True})
+    return strict.model_copy(
+        update={"lapsed": True, "verdict": Verdict.INSUFFICIENT_EVIDENCE, "reasons": ordinary.reasons}
+    )
+
+
+def _judge(
+    evidence: Evidence, policy: Policy, rate_limits: Sequence["RateLimit"], *, to_pass: float, to_fail: float
+) -> Judgement:
+    events = evidence.main.model.agreement.observed
+    fewest = min(events, evidence.rows - events, evidence.patients)
+    enough = fewest >= policy.min_events
+    required = [*proofs(evidence, policy, enough=enough), *map(under_limit, rate_limits)]
+    proved = [proof.criterion(to_pass, to_fail) for proof in required]
+    criteria = [
+        _size_criterion(fewest, policy),
+        *proved,
+        slope_block(evidence.main.model.slope if enough else None, policy, to_fail),
+        *residual_blocks(evidence, policy, to_fail),
+    ]
+
+    if failures := [criterion.reason for criterion in criteria if criterion.verdict is Verdict.FAIL]:
+        return Judgement(verdict=Verdict.FAIL, reasons=failures, criteria=criteria)
+    doubts = [criterion.reason for criterion in criteria if criterion.verdict is not Verdict.PASS]
+    if not doubts:
+        return Judgement(verdict=Verdict.PASS, reasons=[], criteria=criteria)
+    if enough:
+        undecided = (proof for proof, found in zip(required, proved, strict=True) if found.verdict is not Verdict.PASS)
+        growth = max(proof.growth(to_pass) for proof in undecided)
+        outlook = "About {:,} more validation cycles should settle it."
+    else:
+        # Estimates from so few events say nothing about the distance to a limit.
+        growth, doubts = policy.min_events / max(fewest, 1), doubts[:1]
+        outlook = "At least {:,} more validation cycles are needed."
+    more = _round_up(evidence.rows * (growth - 1))
+    return Judgement(
+        verdict=Verdict.INSUFFICIENT_EVIDENCE,
+        reasons=[*doubts, outlook.format(more)],
+        criteria=criteria,
+        more_cycles=more,
+    )
+
+
+def _size_criterion(fewest: int, policy: Policy) -> Criterion:
+    enough = fewest >= policy.min_events
+    return Criterion(
+        name="size",
+        label="Fewest of events, non-events and patients",
+        value=fewest if enough else None,  # a small count is not disclosed
+        low=None,
+        high=None,
+        limit=f"at least {policy.min_events}",
+        verdict=Verdict.PASS if enough else Verdict.INSUFFICIENT_EVIDENCE,
+        reason=f"There are {'at least' if enough else 'not yet'} {policy.min_events} each of patients, "
+        "cycles with the event and cycles without it.",
+    )
+
+
+def _round_up(cycles: float) -> int:
+    """To two significant figures, and to a multiple of ten."""
+    step: int = 10 ** max(1, math.floor(math.log10(cycles)) - 1)
+    return math.ceil(cycles / step) * step

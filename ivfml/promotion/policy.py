@@ -1,0 +1,61 @@
+"""The gate's rules for one family. They are fixed in params.yaml before a run."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ivfml.exhibits import Record
+
+
+def _around_one(margin: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < margin[0] < 1 < margin[1] < float("inf"):
+        raise ValueError("give a lower limit between 0 and 1, then an upper limit above 1")
+    return margin
+
+
+Margin = Annotated[tuple[float, float], AfterValidator(_around_one)]
+Alpha = Annotated[float, Field(ge=1e-6, lt=0.5)]
+
+
+class MonitoringPolicy(Record):
+    alpha: Alpha = Field(0.01, description="The chance that one run raises a false alert, shared among its checks.")
+    shift: float = Field(0.3, gt=0, description="The effect size at which a change in an input raises an alert.")
+
+
+class Policy(Record):
+    approval_required: bool = Field(False, description="A model that passes waits as challenger for a reviewer.")
+    alpha: Alpha = Field(0.05, description="The one-sided error rate of each criterion.")
+    ratio_margin: Margin = Field((0.75, 1.33), description="Observed/expected must be shown to lie inside.")
+    slope_margin: Margin = Field((0.8, 1.25), description="The calibration slope's interval must reach this range.")
+    min_auc: float = Field(0.53, ge=0.5, lt=1, description="The AUC must be shown to lie above.")
+    min_events: int = Field(
+        15, ge=2, description="The fewest events, non-events and patients on which a model can pass."
+    )
+    material_ratio: Margin = Field(
+        (0.8, 1.25), description="A residual matters when observed/expected lies outside this range,"
+    )
+    trivial_ratio: Margin = Field((0.9, 1.11), description="and its whole interval lies outside this one,")
+    material_difference: float = Field(
+        0.0025, ge=0, lt=1, description="and the observed and expected rates differ by at least this."
+    )
+    replacement_alpha: Alpha = Field(0.005, description="The error rate for displacing a champion that still holds.")
+    suspension_alpha: Alpha = Field(0.001, description="The error rate of each criterion for suspending a champion.")
+    monitoring: MonitoringPolicy = MonitoringPolicy()
+
+    @model_validator(mode="after")
+    def _suspension_is_stricter(self) -> Self:
+        if self.suspension_alpha > self.alpha:
+            raise ValueError("suspension_alpha must not exceed alpha, or a model could pass and be suspended at once")
+        return self
+
+
+FAMILY_DEFAULTS: Mapping[str, Mapping[str, object]] = {
+    # Forty ectopics fix observed/expected only to within about a third. Safety rests on the low-risk group's rate.
+    "ectopic": {"ratio_margin": (0.5, 2.0)},
+}
+
+
+def policy_for(family: str, default: Mapping[str, object] = {}, overrides: Mapping[str, object] = {}) -> Policy:
+    """A family's policy: the settings for all families, then what this one needs, then its own settings."""
+    return Policy.model_validate({**default, **FAMILY_DEFAULTS.get(family, {}), **overrides})

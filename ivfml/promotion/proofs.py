@@ -1,0 +1,157 @@
+"""Criteria that a model must be shown to meet. An interval that straddles the limit proves nothing either way."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Criterion, Verdict
+from ivfml.validation.evidence import Comparison, Estimate, Evidence, critical_value
+from ivfml.validation.intervals import exact_interval, ratio_bounds
+
+if TYPE_CHECKING:
+    from ivfml.families.family import RateLimit
+
+NO_GAIN = 1e-9
+"""A difference in log loss below this is rounding."""
+
+_POWER = 0.8
+
+
+def _unbounded(alpha: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def confidence(alpha: float) -> str:
+    """The two-sided level of an interval whose ends are each wrong with probability `alpha`."""
+    return f"{100 - float(f'{200 * alpha:.2g}'):g}%"
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    label: str
+    value: float | None
+    bounds: Callable[[float], tuple[float, float]]
+    """Lower and upper bounds at a one-sided error rate."""
+    allowed: tuple[float, float]
+    limit: str
+    resolution: float
+    """The smallest distance from the limit that is worth gathering cycles for."""
+    claim: str
+    """What a pass shows, as a clause."""
+    failure: str
+    digits: str = ".2f"
+
+    def criterion(self, to_pass: float, to_fail: float) -> Criterion:
+        """The verdict at these error rates, with the interval that decided it."""
+        least, most = self.allowed
+        alpha, (low, high) = to_fail, self.bounds(to_fail)
+        if high < least or low > most:
+            verdict, finding = Verdict.FAIL, self.failure
+        else:
+            alpha, (low, high) = to_pass, self.bounds(to_pass)
+            if least <= low and high <= most:
+                verdict, finding = Verdict.PASS, self.claim
+            else:
+                verdict, finding = Verdict.INSUFFICIENT_EVIDENCE, f"it is not yet shown that {self.claim}"
+        figures = "too few cycles to measure"
+        if self.value is not None and math.isfinite(high):
+            value, start, end = (format(number, self.digits) for number in (self.value, low, high))
+            figures = f"{value}, {confidence(alpha)} interval {start} to {end}"
+        return Criterion(
+            name=self.name,
+            label=self.label,
+            value=self.value,
+            low=finite(low),
+            high=finite(high),
+            limit=f"{confidence(alpha)} interval {self.limit}",
+            verdict=verdict,
+            reason=f"{finding[0].upper()}{finding[1:]} ({self.label}: {figures}).",
+        )
+
+    def growth(self, alpha: float) -> float:
+        """How many times the present rows would settle this with 80% power, if the estimate holds."""
+        low, high = self.bounds(alpha)
+        if self.value is None or not math.isfinite(high):
+            return 2
+        se = (high - low) / (2 * critical_value(alpha))
+        distance = max(min(abs(self.value - end) for end in self.allowed), self.resolution)
+        return max(((critical_value(alpha) + critical_value(1 - _POWER)) * se / distance) ** 2, 2)
+
+
+def proofs(evidence: Evidence, policy: Policy, *, enough: bool) -> list[Proof]:
+    """Without `enough` events, intervals that lean on the normal distribution are not trusted."""
+    against = evidence.against_control
+    return [
+        *([_beats_control(against, enough)] if against else []),
+        _has_skill(evidence.main.model.auc, policy, enough),
+        _is_calibrated(evidence, policy),
+    ]
+
+
+def _beats_control(against: Comparison, enough: bool) -> Proof:
+    return Proof(
+        name="beats_control",
+        label="Log loss saved against the control",
+        value=against.log_loss_gain.value,
+        bounds=against.log_loss_gain.bounds if enough else _unbounded,
+        allowed=(NO_GAIN, math.inf),
+        limit="above 0",
+        resolution=0.005,
+        claim="the model predicts better than the control",
+        failure="the model predicts no better than the control",
+        digits=".4f",
+    )
+
+
+def _has_skill(auc: Estimate | None, policy: Policy, enough: bool) -> Proof:
+    # A constant beats a noisy control on log loss, yet tells no patient anything about herself.
+    return Proof(
+        name="skill",
+        label="AUC",
+        value=auc.value if auc else None,
+        bounds=auc.bounds if auc and enough else _unbounded,
+        allowed=(policy.min_auc, math.inf),
+        limit=f"above {policy.min_auc:g}",
+        resolution=0.02,
+        claim="the model tells better prospects from worse",
+        failure="the model hardly tells better prospects from worse",
+        digits=".3f",
+    )
+
+
+def _is_calibrated(evidence: Evidence, policy: Policy) -> Proof:
+    found, label = evidence.main.model.agreement, evidence.main.label
+    return Proof(
+        name="observed_expected",
+        label="Observed/expected",
+        value=found.ratio.value if found.ratio else None,
+        bounds=partial(ratio_bounds, found),
+        allowed=policy.ratio_margin,
+        limit="inside {:g} to {:g}".format(*policy.ratio_margin),
+        resolution=0.05,
+        claim=f"the chance of {label} is about right on average",
+        failure=f"the chance of {label} is too {'high' if found.expected > found.observed else 'low'} on average",
+    )
+
+
+def under_limit(rate: "RateLimit") -> Proof:
+    return Proof(
+        name=rate.name,
+        label=rate.label,
+        value=rate.events / rate.rows if rate.rows else None,
+        bounds=lambda alpha: exact_interval(rate.events, rate.rows, 1 - 2 * alpha),
+        allowed=(-math.inf, rate.limit),
+        limit=f"(exact) below {rate.limit:g}",
+        resolution=rate.limit / 4,
+        claim=f"the rate is under its safety limit of {100 * rate.limit:g}%",
+        failure=f"the rate is over its safety limit of {100 * rate.limit:g}%",
+        digits=".2%",
+    )

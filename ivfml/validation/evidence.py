@@ -1,0 +1,229 @@
+"""What a validation found. These records hold aggregates only, and import nothing heavy."""
+
+import math
+from statistics import NormalDist
+from typing import Literal, Self
+
+from ivfml.exhibits import Record
+
+MIN_PATIENTS = 10
+"""No subgroup, bin or point of a curve stands for fewer."""
+
+Scale = Literal["identity", "log", "logit"]
+Direction = Literal["lower", "similar", "higher"]
+
+
+def critical_value(alpha: float) -> float:
+    """The standard normal value that is exceeded with probability `alpha`."""
+    return -NormalDist().inv_cdf(alpha)
+
+
+def two_sided_p(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def _wald(value: float, reach: float, scale: Scale) -> tuple[float, float]:
+    """`value` ± `reach`, made symmetric on `scale` by the delta method."""
+    if scale == "identity" or reach == 0:
+        return value - reach, value + reach
+    if scale == "log":
+        return value * math.exp(-reach / value), value * math.exp(reach / value)
+    odds, factor = value / (1 - value), math.exp(reach / (value * (1 - value)))
+    return odds / (odds + factor), odds / (odds + 1 / factor)
+
+
+class Estimate(Record):
+    """A value with its 95% interval, where the data give one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    se: float | None = None
+    """In the value's own units."""
+    scale: Scale = "identity"
+    """Where its sampling distribution is close to normal."""
+
+    @classmethod
+    def normal(cls, value: float, se: float | None, scale: Scale = "identity") -> Self:
+        low, high = (None, None) if se is None else _wald(value, critical_value(0.025) * se, scale)
+        return cls(value=value, low=low, high=high, se=se, scale=scale)
+
+    def bounds(self, alpha: float) -> tuple[float, float]:
+        """Lower and upper bounds, each wrong with probability `alpha`."""
+        if self.se is None:
+            return -math.inf, math.inf
+        return _wald(self.value, critical_value(alpha) * self.se, self.scale)
+
+
+class Significance(Record):
+    statistic: float
+    p: float
+    degrees_of_freedom: int | None = None
+
+
+class Agreement(Record):
+    """Observed against expected events in some rows."""
+
+    rows: int
+    patients: int
+    observed: int
+    expected: float
+    effective_rows: float
+    """How many independent rows of equal risk would be as informative."""
+    rate_low: float
+    rate_high: float
+    """The 95% interval of the observed rate, at that size."""
+    ratio: Estimate | None
+    """Observed/expected; None where nothing was expected."""
+    z: float | None
+    """The mean residual over its standard error."""
+    p: float | None
+
+    @property
+    def observed_rate(self) -> float:
+        return self.observed / self.rows
+
+    @property
+    def expected_rate(self) -> float:
+        return self.expected / self.rows
+
+
+class Scores(Record):
+    """One model's predictions of one event."""
+
+    agreement: Agreement
+    auc: Estimate | None
+    intercept: Estimate | None
+    """Calibration-in-the-large: the log-odds to add, with the slope fixed at 1."""
+    slope: Estimate | None
+    brier: float
+    log_loss: float
+    hosmer_lemeshow: Significance | None
+    spiegelhalter: Significance | None
+
+
+class Subgroup(Record):
+    label: str
+    agreement: Agreement
+    auc: Estimate | None = None
+
+
+class Curve(Record):
+    x: list[float] = []
+    y: list[float] = []
+    low: list[float] | None = None
+    high: list[float] | None = None
+
+
+class Reclassified(Record):
+    """The rows that the model moves one way from the control's prediction."""
+
+    direction: Direction
+    agreement: Agreement
+    control_expected: float
+
+
+class Curves(Record):
+    roc: Curve
+    control_roc: Curve | None
+    calibration: Curve
+    """Smooth, with a pointwise band. Empty where it cannot be fitted."""
+    risk_groups: list[Agreement]
+    """Up to ten, from the lowest predicted risk to the highest."""
+    distribution: Curve
+    net_benefit: Curve
+    control_net_benefit: Curve | None
+    reclassification: list[Reclassified]
+
+
+class EventEvidence(Record):
+    name: str
+    label: str
+    model: Scores
+    control: Scores | None
+    auc_gain: Estimate | None
+    """The model's AUC less the control's, paired."""
+    reclassified: float | None
+    """The share of rows whose odds differ from the control's by more than a factor of 1.25."""
+    subgroups: list[Subgroup]
+    curves: Curves | None = None
+    bootstrap_auc: Estimate | None = None
+    """The percentile interval over resampled patients, where it was asked for."""
+
+
+class Comparison(Record):
+    """A model against another on the same rows. A positive gain favours the model."""
+
+    rows: int
+    patients: int
+    events: int
+    log_loss: float
+    other_log_loss: float
+    log_loss_gain: Estimate
+    log_likelihood_ratio: float
+    """The natural logarithm of how much likelier the outcomes are under the model."""
+    auc_gain: Estimate | None
+
+
+class Evidence(Record):
+    rows: int
+    patients: int
+    levels: list[str]
+    events: list[EventEvidence]
+    log_loss: float
+    """Over every level of the outcome."""
+    misclassification: float
+    """The share of rows whose level was not the likeliest one."""
+    confusion: list[list[int]]
+    """Observed levels down, likeliest levels across."""
+    against_control: Comparison | None
+
+    @property
+    def main(self) -> EventEvidence:
+        return self.events[0]
+
+    def metrics(self) -> dict[str, float]:
+        """Every defined figure under a flat key. Events after the main one are prefixed with their name."""
+        found: dict[str, float | None] = {
+            "n": self.rows,
+            "patients": self.patients,
+            "outcome_log_loss": self.log_loss,
+            "misclassification": self.misclassification,
+        }
+        if self.against_control:
+            found |= _flat("log_loss_gain", self.against_control.log_loss_gain)
+            found["log_likelihood_ratio"] = self.against_control.log_likelihood_ratio
+        for event in self.events:
+            prefix = "" if event is self.main else f"{event.name}."
+            found |= {prefix + key: value for key, value in _event_metrics(event).items()}
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _flat(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    if estimate is None:
+        return {}
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def _event_metrics(event: EventEvidence) -> dict[str, float | None]:
+    model = event.model
+    found = {
+        "events": model.agreement.observed,
+        "expected": model.agreement.expected,
+        **_flat("auc", model.auc),
+        **_flat("auc_gain", event.auc_gain),
+        **_flat("observed_expected", model.agreement.ratio),
+        **_flat("calibration_in_the_large", model.intercept),
+        **_flat("calibration_slope", model.slope),
+        "brier": model.brier,
+        "log_loss": model.log_loss,
+        "residual_z": model.agreement.z,
+        "residual_p": model.agreement.p,
+        "reclassified": event.reclassified,
+    }
+    if test := model.hosmer_lemeshow:
+        found |= {"hosmer_lemeshow": test.statistic, "hosmer_lemeshow_p": test.p}
+    if control := event.control:
+        found |= _flat("control_auc", control.auc)
+        found |= {"control_brier": control.brier, "control_log_loss": control.log_loss}
+    return found
