@@ -1,0 +1,151 @@
+"""Ties frozen transfers to their retrievals, and each cycle to the patient's earlier ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ivfml.data.export import Export
+from ivfml.data.outcome import Floats, Integers
+from ivfml.data.schema import COLUMNS, Moment
+
+RETRIEVAL = "_retrieval"
+"""The position of the row whose retrieval made this cycle's embryos; -1 for an orphan."""
+PLANNED = "embryos_planned"
+"""The number transferred, as a marker of prognosis. A what-if changes `embryos_transferred` and leaves this."""
+HISTORY = ("previous_cycles", "previous_retrievals", "previous_failed_transfers", "previous_successful_transfers")
+FOLLOW_UP_MONTHS = 12
+"""Frozen transfers this soon after a retrieval count towards its outcome."""
+
+_INHERITED = (
+    "donor_eggs",
+    "donor_sperm",
+    "frozen_eggs",
+    *(name for name, column in COLUMNS.items() if column.moment is Moment.LABORATORY),
+    "pgt",
+)
+
+
+def link(cycles: pd.DataFrame) -> pd.DataFrame:
+    """Fills what a cycle inherits from its retrieval and what its patient's earlier rows tell. Order is kept."""
+    frozen = (cycles["cycle_type"] == "frozen").to_numpy(dtype=bool)
+    retrieval = np.where(frozen, -1, np.arange(len(cycles)))
+    filled: dict[str, object] = {}
+    timeline = _Timeline(cycles) if len(cycles) > 1 else None
+    if timeline is not None:
+        filled |= timeline.history(frozen)
+        if frozen.any():
+            named = cycles["source_cycle_id"].notna().any()
+            source = _named_retrieval(cycles, frozen) if named else timeline.latest_retrieval(frozen)
+            retrieval = np.where(frozen, source, retrieval)
+    source = np.where(retrieval < 0, np.arange(len(cycles)), retrieval)
+    if (retrieval[frozen] >= 0).any():
+        for name in _INHERITED:
+            filled[name] = cycles[name].fillna(cycles[name].iloc[source].set_axis(cycles.index))
+
+    own_fresh_eggs = ~frozen & (cycles["donor_eggs"].to_numpy() != 1) & (cycles["frozen_eggs"].to_numpy() != 1)
+    egg_age = _or(cycles["oocyte_age"].to_numpy(), np.where(own_fresh_eggs, cycles["age"].to_numpy(), np.nan))
+    filled |= {"oocyte_age": _or(egg_age, egg_age[source]), RETRIEVAL: retrieval}
+    filled[PLANNED] = cycles["embryos_transferred"].to_numpy()
+    return cycles.assign(**filled)
+
+
+def link_export(export: Export) -> Export:
+    """The export with linked cycles, and with the columns that linking gave values."""
+    cycles = link(export.cycles)
+    gained = {name: COLUMNS[name] for name in ("oocyte_age", *HISTORY[1:]) if cycles[name].notna().any()}
+    limits = list(export.limits)
+    if (cycles["cycle_type"] == "frozen").any() and "source_cycle_id" not in export.columns and export.has_patients:
+        limits.append("The export names no source cycles: a frozen transfer is tied to her latest earlier retrieval.")
+    return replace(export, cycles=cycles, columns={**export.columns, **gained}, limits=tuple(limits))
+
+
+def follows_frozen_transfers(export: Export) -> bool:
+    return export.has_patients or "source_cycle_id" in export.columns
+
+
+def retrieval_births(cycles: pd.DataFrame) -> pd.Series:
+    """1 where a linked retrieval led to a birth, by its own transfer or a frozen one within the follow-up.
+
+    0 where all of those transfers failed, or there were none. NaN where one of them is not known and none
+    succeeded, and in frozen rows.
+    """
+    retrieval = cycles[RETRIEVAL].to_numpy()
+    deadline = (cycles["cycle_date"] + pd.DateOffset(months=FOLLOW_UP_MONTHS)).to_numpy()[retrieval]
+    own = retrieval == np.arange(len(cycles))
+    counted = own | ((retrieval >= 0) & (transfer_dates(cycles).to_numpy() <= deadline))
+    babies = cycles["live_births"].to_numpy()
+    pending = np.isnan(babies) & (cycles["embryos_transferred"].to_numpy() > 0)
+    born = np.bincount(retrieval[counted & (babies > 0)], minlength=len(cycles)) > 0
+    unknown = np.bincount(retrieval[counted & pending], minlength=len(cycles)) > 0
+    return pd.Series(np.where(born, 1.0, np.where(unknown | ~own, np.nan, 0.0)), index=cycles.index)
+
+
+def transfer_dates(cycles: pd.DataFrame) -> pd.Series:
+    return cycles["transfer_date"].fillna(cycles["cycle_date"])
+
+
+def _or(values: Floats, otherwise: Floats) -> Floats:
+    return np.where(np.isnan(values), otherwise, values)
+
+
+def _named_retrieval(cycles: pd.DataFrame, frozen: NDArray[np.bool_]) -> Integers:
+    # Some clinics number cycles within each patient, so a cycle is its patient's id and its own.
+    patient = cycles["patient_id"].factorize()[0]
+    codes, names = pd.concat([cycles["cycle_id"], cycles["source_cycle_id"]]).factorize()
+    own, source = codes[: len(cycles)], codes[len(cycles) :]
+    retrievals = np.flatnonzero(~frozen & (own >= 0))
+
+    def find(keys: Integers, wanted: Integers) -> Integers:
+        positions = pd.Series(retrievals, index=keys[retrievals])
+        found = positions[~positions.index.duplicated(keep=False)].reindex(wanted, fill_value=-1).to_numpy()
+        return np.where(source >= 0, found, -1)
+
+    hers = find(patient * len(names) + own, patient * len(names) + source)
+    return np.where(hers >= 0, hers, find(own, source))
+
+
+class _Timeline:
+    """The cycles that have a patient and a date, in each patient's order."""
+
+    def __init__(self, cycles: pd.DataFrame) -> None:
+        self.cycles = cycles
+        patient = cycles["patient_id"].factorize()[0]
+        dates = cycles["cycle_date"].to_numpy()
+        known = np.flatnonzero((patient >= 0) & ~np.isnat(dates))
+        self.order = known[np.lexsort((dates[known], patient[known]))]
+        patient, dates = patient[self.order], dates[self.order]
+        steps = np.arange(len(self.order))
+        new_patient = np.diff(patient, prepend=-1) != 0
+        new_day = new_patient | (dates != np.roll(dates, 1))
+        self.first = np.maximum.accumulate(np.where(new_patient, steps, 0))
+        self.same_day = np.maximum.accumulate(np.where(new_day, steps, 0))
+
+    def history(self, frozen: NDArray[np.bool_]) -> dict[str, object]:
+        if not len(self.order):
+            return {}
+        babies, earlier_births, embryos = (
+            self.cycles[name].to_numpy()[self.order]
+            for name in ("live_births", "previous_births", "embryos_transferred")
+        )
+        # A file of new patients has no outcomes, but a birth shows in the next row's count of earlier births.
+        born = np.where(np.isnan(babies), np.roll(earlier_births, -1) > earlier_births, babies > 0)
+        counted = (np.ones(len(born)), ~frozen[self.order], (embryos > 0) & ~born, (embryos > 0) & born)
+        return {
+            name: _or(self.cycles[name].to_numpy(), self._count_earlier(cycles))
+            for name, cycles in zip(HISTORY, counted, strict=True)
+        }
+
+    def latest_retrieval(self, frozen: NDArray[np.bool_]) -> Integers:
+        usable = (~frozen & (self.cycles["embryos_frozen"].to_numpy() != 0))[self.order]
+        latest = np.maximum.accumulate(np.where(usable, np.arange(len(usable)), -1))
+        source = np.full(len(frozen), -1)
+        source[self.order] = np.where(latest >= self.first, self.order[latest], -1)
+        return source
+
+    def _count_earlier(self, counted: NDArray[np.generic]) -> Floats:
+        running = np.concatenate([[0], np.cumsum(counted)])
+        counts = np.full(len(self.cycles), np.nan)
+        counts[self.order] = running[self.same_day] - running[self.first]
+        return counts

@@ -1,0 +1,105 @@
+"""From an export to the rows that a family can learn from, with a count of every row left out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ivfml.data.export import Export
+from ivfml.data.linkage import RETRIEVAL, link_export
+from ivfml.data.schema import Column, Kind, Moment
+from ivfml.errors import NotApplicableError
+from ivfml.families.family import DATE, LEVEL, PATIENT, Family, Training
+from ivfml.families.options import Options
+
+IMMATURE = "Too recent for every outcome to be known"
+LOST = "Lost to follow-up: old enough, but the outcome is blank"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    family: Family
+    export: Export
+    """Linked, with `LEVEL`, `DATE` and `PATIENT` on every cycle."""
+    eligible: pd.DataFrame
+    """The rows in scope, mature or not, by date."""
+    rows: pd.DataFrame
+    """Those that are mature and whose outcome is known."""
+    mature_until: pd.Timestamp
+    left_out: Mapping[str, int]
+    inputs: Mapping[str, Column]
+
+    @property
+    def lost(self) -> pd.DataFrame:
+        return self.eligible[(self.eligible[DATE] <= self.mature_until) & self.eligible[LEVEL].isna()]
+
+    def training(self, options: Options, seed: int) -> Training:
+        """Every mature row, for analyses that hold nothing back."""
+        return Training(self.rows, self.export, self.family.outcome, self.inputs, options, seed)
+
+
+def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
+    export = prepare(export)
+    if missing := [name for name in family.requires if name not in export.columns]:
+        raise NotApplicableError(f"{family.name} needs columns that the export does not record: {', '.join(missing)}.")
+    observed = family.observe(export)
+    cycles = export.cycles.assign(**{LEVEL: observed.level, DATE: observed.date, **observed.added})
+
+    reasons = [(rule.reason, rule.applies(cycles)) for rule in family.scope(options)]
+    kept, left_out = _leave_out(len(cycles), [*reasons, *observed.excluded.items()])
+    # One order, whatever the file's, so that row sampling in a fit does not depend on it.
+    eligible = cycles[kept].sort_values([DATE, PATIENT, "cycle_date"], kind="stable")
+
+    # Failures are known months before births, so the cut is by date, whatever the outcome.
+    mature_until = pd.Timestamp(export.as_of) - pd.DateOffset(months=family.maturity_months)
+    if export.outcomes_complete and len(eligible):
+        mature_until = eligible[DATE].max()
+    usable, unknown = _leave_out(
+        len(eligible), [(IMMATURE, ~(eligible[DATE] <= mature_until)), (LOST, eligible[LEVEL].isna())]
+    )
+    return Cohort(
+        family=family,
+        export=replace(export, cycles=cycles),
+        eligible=eligible,
+        rows=eligible[usable],
+        mature_until=mature_until,
+        left_out=left_out | unknown,
+        inputs=_inputs(family, export),
+    )
+
+
+def prepare(export: Export) -> Export:
+    """The export, linked and with its patients numbered. Every family starts from this; it is safe to repeat."""
+    if RETRIEVAL in export.cycles:
+        return export
+    export = link_export(export)
+    patient = export.cycles["patient_id"].factorize(sort=True)[0]
+    # A row without an id stands for a patient of its own.
+    patient = np.where(patient < 0, len(patient) + np.arange(len(patient)), patient)
+    return replace(export, cycles=export.cycles.assign(**{PATIENT: patient}))
+
+
+def _inputs(family: Family, export: Export) -> dict[str, Column]:
+    def usable(column: Column) -> bool:
+        if column.kind in (Kind.TEXT, Kind.DATE) or not column.moment.known_by(family.moment):
+            return False
+        if family.inputs is not None:
+            return column.name in family.inputs
+        return column.moment is not Moment.KEY or family.moment is not Moment.BEFORE_TREATMENT
+
+    return {name: column for name, column in export.columns.items() if usable(column)}
+
+
+def _leave_out(
+    rows: int, reasons: Iterable[tuple[str, pd.Series]]
+) -> tuple["np.typing.NDArray[np.bool_]", dict[str, int]]:
+    """Counts each row under the first reason that applies to it."""
+    kept = np.ones(rows, dtype=bool)
+    counts: dict[str, int] = {}
+    for reason, applies in reasons:
+        dropped = kept & np.asarray(applies, dtype=bool)
+        if dropped.any():
+            counts[reason] = counts.get(reason, 0) + int(dropped.sum())
+        kept &= ~dropped
+    return kept, counts

@@ -1,0 +1,120 @@
+"""Fits the regression predictors, for any outcome."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ivfml.data.outcome import Floats, Integers
+from ivfml.families.family import Candidate, Training, Tuned
+from ivfml.families.folds import held_out, losses
+from ivfml.predictors.adjusted import Adjusted
+from ivfml.predictors.encoding import Variable, design, flexible
+from ivfml.predictors.linear import Linear, level_shares, log_odds
+from ivfml.predictors.predictor import Predictor
+from ivfml.stats.logistic import fit_logistic
+from ivfml.stats.multinomial import fit_multinomial
+
+# A ridge is one over the prior variance of a coefficient; terms are on about unit scale.
+RIDGES = (1000.0, 200.0, 40.0, 8.0)
+POOLED_RIDGE = 20.0
+# A clinic's calibration slope is expected within about 0.3 of one.
+_SLOPE_RIDGE = 10.0
+
+
+def fit_linear(training: Training, encoded: Sequence[Variable], ridge: float = 0.0) -> Linear:
+    """Logistic or multinomial regression. Raises `FitError` where it does not converge."""
+    terms = design(encoded, training.rows)
+    penalty = np.r_[0.0, np.full(terms.shape[1] - 1, ridge)]
+    coefficients = _coefficients(terms, training.levels, len(training.outcome.levels), penalty)
+    return Linear(variables=tuple(encoded), coefficients=coefficients.tolist())
+
+
+def tune_linear(training: Training, encoded: Sequence[Variable], ridges: Sequence[float] = RIDGES) -> Tuned:
+    """As `fit_linear`, with the ridge that cross-validates best."""
+    terms = design(encoded, training.rows)
+    penalties = [np.r_[0.0, np.full(terms.shape[1] - 1, ridge)] for ridge in ridges]
+    coefficients, out_of_fold = _tune(training, terms, penalties, None)
+    return Tuned(Linear(variables=tuple(encoded), coefficients=coefficients.tolist()), out_of_fold)
+
+
+def adjust(
+    training: Training,
+    base: Predictor,
+    encoded: Sequence[Variable] = (),
+    *,
+    scores: Floats | None = None,
+    slope_ridge: float = _SLOPE_RIDGE,
+) -> Tuned:
+    """Recalibrates `base` to the training rows, with local effects of `encoded` on top.
+
+    `scores` are the base's out-of-fold probabilities, needed where it was fitted to these rows.
+    """
+    scores = base.probabilities(training.rows) if scores is None else scores
+    terms = np.column_stack([design(encoded, training.rows), log_odds(1 - scores[:, 0])])
+    ridges = RIDGES[:3] if encoded else (0.0,)
+    penalties = [np.r_[0.0, np.full(terms.shape[1] - 2, ridge), slope_ridge] for ridge in ridges]
+    coefficients, out_of_fold = _tune(training, terms, penalties, scores)
+    adjusted = Adjusted(
+        base=base, variables=tuple(encoded), coefficients=coefficients[:-1].tolist(), slopes=coefficients[-1].tolist()
+    )
+    return Tuned(adjusted, out_of_fold)
+
+
+def pooled_regression(training: Training) -> Linear:
+    return fit_linear(training, flexible(training.rows, training.inputs), POOLED_RIDGE)
+
+
+PENALISED = Candidate(
+    "penalised",
+    "Penalised regression with splines",
+    lambda training: tune_linear(training, flexible(training.rows, training.inputs)),
+)
+
+
+def _tune(training: Training, terms: Floats, penalties: Sequence[Floats], base: Floats | None) -> tuple[Floats, Floats]:
+    """Walks from the strongest penalty to the weakest, and stops once the cross-validated loss rises."""
+    observed, levels = training.levels, len(training.outcome.levels)
+    usable = np.ones(len(observed), dtype=bool) if base is None else base[np.arange(len(observed)), observed] > 0
+    folds = list(held_out(training))
+
+    def fit(rows: "np.typing.NDArray[np.bool_]", penalty: Floats, start: Floats | None) -> Floats:
+        return _coefficients(terms[rows], observed[rows], levels, penalty, None if base is None else base[rows], start)
+
+    best: tuple[float, Floats, Floats] | None = None
+    whole = None
+    for penalty in penalties:
+        whole = fit(usable, penalty, whole)
+        out_of_fold = np.empty((len(observed), levels))
+        for held in folds:
+            scores = terms[held] @ fit(usable & ~held, penalty, whole)
+            out_of_fold[held] = level_shares(scores, None if base is None else base[held])
+        loss = float(losses(out_of_fold, observed)[usable].mean())
+        if best and loss >= best[0]:
+            break
+        best = loss, whole, out_of_fold
+    assert best is not None
+    return best[1], best[2]
+
+
+def _coefficients(
+    terms: Floats,
+    observed: Integers,
+    levels: int,
+    penalty: Floats,
+    base: Floats | None = None,
+    start: Floats | None = None,
+) -> Floats:
+    """(terms, levels - 1)."""
+    with np.errstate(divide="ignore"):
+        offset = None if base is None else np.log(base)
+    if levels > 2:
+        fit = fit_multinomial(terms, observed, levels, offset=offset, ridge=penalty, start=start)
+    else:
+        fit = fit_logistic(
+            terms,
+            observed,
+            offset=None if base is None else log_odds(base[:, 1]),
+            ridge=penalty,
+            start=None if start is None else start[:, 0],
+        )
+    return np.reshape(fit.require_converged().params, (terms.shape[1], levels - 1))

@@ -1,0 +1,64 @@
+"""The serving model on data that it has not seen."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ivfml.families.cohort import Cohort
+from ivfml.families.family import DATE, PATIENT
+from ivfml.families.model import Model
+from ivfml.promotion.gate import judge_champion
+from ivfml.promotion.policy import Policy
+from ivfml.training.report import ChampionCheck
+from ivfml.training.scoring import safety_limits, score
+from ivfml.validation.assess import assess, compare
+from ivfml.validation.evidence import Comparison
+
+_SAME_BIRTH_YEARS = 1.5
+
+
+def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd.DataFrame:
+    """The mature rows of patients who had no row, here or at a lending clinic, in the model's training period."""
+    until = pd.Timestamp(model.trained_until)
+    cycles, rows = cohort.export.cycles, cohort.rows
+    # A patient can reach training through a retrieval that has no row of its own in this cohort.
+    seen = cycles[PATIENT][cycles["cycle_date"] <= until]
+    rows = rows[(rows[DATE] > until) & ~rows[PATIENT].isin(seen)]
+    for lender in lenders.values():
+        rows = rows[~rows[PATIENT].isin(_also_in(rows, lender.rows[lender.rows[DATE] <= until]))]
+    return rows
+
+
+def check_champion(
+    version: int, champion: Model, unseen: pd.DataFrame, policy: Policy, challenger: tuple[Model, pd.DataFrame] | None
+) -> ChampionCheck:
+    """Judges the champion on rows that matured since its own validation, and sets the challenger against it."""
+    new, predictions = score(champion, unseen[unseen[DATE] > pd.Timestamp(champion.validated_until)])
+    evidence = assess(predictions, curves=False) if len(new) else None
+    limits = safety_limits(champion, predictions) if len(new) else []
+    return ChampionCheck(
+        version=version,
+        evidence=evidence,
+        judgement=judge_champion(evidence, policy, rate_limits=limits),
+        comparison=_duel(champion, unseen, *challenger) if challenger else None,
+    )
+
+
+def _duel(champion: Model, unseen: pd.DataFrame, challenger: Model, validation: pd.DataFrame) -> Comparison | None:
+    rows, defending = score(champion, validation[validation.index.isin(unseen.index)])
+    if rows.empty:
+        return None
+    return compare(replace(defending, model=challenger.probabilities(rows)), defending.model)
+
+
+def _also_in(rows: pd.DataFrame, elsewhere: pd.DataFrame) -> pd.Series:
+    """The patients with the same id and about the same date of birth: two clinics may both count from 1."""
+
+    def born(cycles: pd.DataFrame) -> pd.DataFrame:
+        year = cycles["cycle_date"].dt.year + cycles["cycle_date"].dt.dayofyear / 365 - cycles["age"]
+        return cycles[["patient_id", PATIENT]].assign(born=year).dropna().drop_duplicates("patient_id")
+
+    pairs = born(rows).merge(born(elsewhere), on="patient_id", suffixes=("", "_there"))
+    return pairs[PATIENT][np.abs(pairs["born"] - pairs["born_there"]) <= _SAME_BIRTH_YEARS]

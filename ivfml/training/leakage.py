@@ -1,0 +1,31 @@
+"""Stops a run when one input all but gives the outcome away."""
+
+import numpy as np
+import pandas as pd
+
+from ivfml.errors import FitError
+from ivfml.families.family import Training
+from ivfml.predictors.encoding import common_codes
+
+_BINS = 10
+
+
+def refuse_leakage(training: Training) -> None:
+    """Nothing known before the pregnancy test nearly decides a birth. A blank can leak as well as a value."""
+    happened = training.outcome.events[0].happened(training.levels)
+    for name, column in training.inputs.items():
+        values = training.rows[name]
+        if column.numeric:
+            edges = np.unique(values.quantile(np.linspace(0, 1, _BINS + 1)).dropna())
+            groups = np.where(values.isna(), 0, 1 + np.searchsorted(edges, values))
+        else:
+            groups = np.where(values.isna(), 0, 2 + pd.Index(common_codes(values), dtype="str").get_indexer(values))
+        events, rows = np.bincount(groups, happened), np.bincount(groups)
+        order = np.argsort(events / np.maximum(rows, 1))
+        events, others = events[order], (rows - events)[order]
+        auc = (events * (others.cumsum() - others / 2)).sum() / (events.sum() * others.sum())
+        if auc >= training.options.leakage_auc:
+            raise FitError(
+                f"The column {name} alone predicts the outcome with AUC {auc:.2f}, so it is probably filled in after "
+                f"the outcome is known. It is declared as known at '{column.moment}': correct its moment or its mapping."
+            )

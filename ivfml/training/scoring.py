@@ -1,0 +1,61 @@
+"""A model's predictions for cohort rows, ready for the validation statistics and the gate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ivfml.data.schema import Moment
+from ivfml.families.cohort import Cohort
+from ivfml.families.family import DATE, LEVEL, PATIENT, Family, RateLimit
+from ivfml.families.model import Model
+from ivfml.families.table import FAMILIES
+from ivfml.validation.predictions import Predictions
+
+_LATEST_MONTHS = 6
+
+
+def score(model: Model, rows: pd.DataFrame) -> tuple[pd.DataFrame, Predictions]:
+    """The rows that the model gives a number for, exactly as when it serves, and those numbers."""
+    probabilities = model.probabilities(rows)
+    scored = ~np.isnan(probabilities[:, 0])
+    rows = rows[scored]
+    return rows, Predictions(
+        outcome=model.outcome,
+        observed=rows[LEVEL].to_numpy(dtype="int64"),
+        model=probabilities[scored],
+        patients=rows[PATIENT].to_numpy(dtype="int64"),
+        control=model.control.probabilities(rows),
+        subgroups=subgroups(FAMILIES[model.family], rows),
+    )
+
+
+def subgroups(family: Family, rows: pd.DataFrame) -> Mapping[str, NDArray[np.bool_]]:
+    age = rows["age"]
+    groups = {"Age under 35": age < 35, "Age 35 to 39": (age >= 35) & (age < 40), "Age 40 and over": age >= 40}
+    if Moment.TRANSFER.known_by(family.moment):
+        groups |= {
+            "Fresh": rows["cycle_type"] == "fresh",
+            "Frozen": rows["cycle_type"] == "frozen",
+            "Single transfer": rows["embryos_transferred"] == 1,
+            "Multiple transfer": rows["embryos_transferred"] > 1,
+        }
+    # A long period can average away a recent change, and it is today's patients who are counselled.
+    groups[f"Latest {_LATEST_MONTHS} months"] = rows[DATE] > rows[DATE].max() - pd.DateOffset(months=_LATEST_MONTHS)
+    if family.subgroups:
+        groups |= family.subgroups(rows)
+    return {label: mask.to_numpy(dtype=bool) for label, mask in groups.items() if 0 < mask.sum() < len(rows)}
+
+
+def safety_limits(model: Model, predictions: Predictions) -> list[RateLimit]:
+    family = FAMILIES[model.family]
+    return list(family.rate_limits(predictions, model.options)) if family.rate_limits else []
+
+
+def follow_up_limit(cohort: Cohort, since: pd.Timestamp, limit: float) -> list[RateLimit]:
+    """Blank outcomes are mostly ongoing pregnancies. Many of them lower the training and the validation rates alike,
+    so no other criterion would notice."""
+    lost = int((cohort.lost[DATE] > since).sum())
+    rows = lost + int((cohort.rows[DATE] > since).sum())
+    return [RateLimit("lost_to_follow_up", "Mature outcomes that are blank", lost, rows, limit)] if lost else []

@@ -1,0 +1,48 @@
+"""Fits every candidate and chooses one, on the training rows alone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivfml.data.outcome import Floats
+from ivfml.errors import FitError, NotApplicableError
+from ivfml.families.family import Candidate, Training, Tuned
+from ivfml.families.folds import cross_validate, losses, predictor_of
+from ivfml.predictors.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: Candidate
+    predictor: Predictor | None = None
+    out_of_fold: Floats | None = None
+    loss: float | None = None
+    problem: str = ""
+
+
+def try_candidates(candidates: Iterable[Candidate], training: Training) -> list[Trial]:
+    return [_try(candidate, training) for candidate in candidates]
+
+
+def choose(trials: Sequence[Trial]) -> Trial:
+    """The lowest cross-validated log loss."""
+    scored = [(trial.loss, position) for position, trial in enumerate(trials) if trial.loss is not None]
+    if not scored:
+        problems = " ".join(f"{trial.candidate.label}: {trial.problem}" for trial in trials if trial.problem)
+        raise FitError(f"No candidate could be fitted. {problems}")
+    return trials[min(scored)[1]]
+
+
+def _try(candidate: Candidate, training: Training) -> Trial:
+    try:
+        fitted = candidate.fit(training)
+        if not candidate.eligible:
+            return Trial(candidate, predictor_of(fitted))
+        out_of_fold = fitted.out_of_fold if isinstance(fitted, Tuned) else cross_validate(candidate.fit, training)
+    except (FitError, NotApplicableError) as error:
+        return Trial(candidate, problem=str(error))
+    # A row that a candidate declines costs what the overall rate would, so declining hard rows wins nothing.
+    overall = np.bincount(training.levels, minlength=out_of_fold.shape[1]) / len(out_of_fold)
+    out_of_fold = np.where(np.isnan(out_of_fold), overall, out_of_fold)
+    return Trial(candidate, predictor_of(fitted), out_of_fold, float(losses(out_of_fold, training.levels).mean()))

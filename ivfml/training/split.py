@@ -1,0 +1,66 @@
+"""A cohort divided into an earlier period to learn from and later, unseen patients to validate on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from ivfml.errors import IvfmlError
+from ivfml.families.cohort import IMMATURE, Cohort
+from ivfml.families.family import DATE, PATIENT, Training
+from ivfml.families.options import Options
+from ivfml.validation.splits import training_end
+
+LEAST_TRAINING_ROWS = 50
+LEAST_EVENTS = 5
+LEAST_VALIDATION_ROWS = 20
+
+
+class TooFewRowsError(IvfmlError):
+    """There is too little mature data to fit a model or to validate one."""
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Training
+    validation: pd.DataFrame
+    until: pd.Timestamp
+    """The last date that training may see."""
+    left_out: Mapping[str, int]
+
+
+def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
+    rows, window = cohort.rows, options.validation
+    first_seen = rows.groupby(PATIENT)[DATE].transform("min")
+    until = training_end(rows[DATE], first_seen, months=window.months, rows=window.rows)
+    if until is None:
+        raise TooFewRowsError(f"{_counted(cohort)}, and validation needs rows from a later date than training.")
+
+    later, unseen = rows[DATE] > until, first_seen > until
+    old = rows[DATE] <= until - pd.DateOffset(months=window.training_months)
+    training = cohort.training(options, seed)
+    cycles = cohort.export.cycles
+    seen_cycles = cycles[(cycles["cycle_date"] <= until) & ~cycles[PATIENT].isin(rows[PATIENT][unseen])]
+    training = replace(training, rows=rows[~later & ~old], export=replace(cohort.export, cycles=seen_cycles))
+
+    events = int(cohort.family.outcome.events[0].happened(training.levels).sum())
+    if len(training.rows) < LEAST_TRAINING_ROWS or min(events, len(training.rows) - events) < LEAST_EVENTS:
+        raise TooFewRowsError(
+            f"{_counted(cohort)}. Training needs {LEAST_TRAINING_ROWS} earlier ones, at least {LEAST_EVENTS} with "
+            "the outcome and as many without."
+        )
+    if unseen.sum() < LEAST_VALIDATION_ROWS:
+        raise TooFewRowsError(
+            f"{_counted(cohort)}. Validation needs {LEAST_VALIDATION_ROWS} later ones, of patients new to the model."
+        )
+    left_out = {
+        "Before the training period": int(old.sum()),
+        "In the validation period, but training saw the patient": int((later & ~unseen).sum()),
+    }
+    return Split(training, rows[unseen], until, {**cohort.left_out, **left_out})
+
+
+def _counted(cohort: Cohort) -> str:
+    recent = cohort.left_out.get(IMMATURE, 0)
+    waiting = f" ({recent:,} more are under {cohort.family.maturity_months} months old)" if recent else ""
+    return f"{len(cohort.rows):,} rows in scope have a mature outcome{waiting}"
