@@ -1,6 +1,6 @@
 """Every family, by name."""
 
-from ivfml.families import live_birth, multi_cycle, next_cycle
+from ivfml.families import ectopic, live_birth, multi_cycle, next_cycle, transfer
 from ivfml.families.family import Family
 
 FAMILIES: dict[str, Family] = {
@@ -9,5 +9,7 @@ FAMILIES: dict[str, Family] = {
         live_birth.FAMILY,
         next_cycle.FAMILY,
         multi_cycle.FAMILY,
+        transfer.FAMILY,
+        ectopic.FAMILY,
     )
 }

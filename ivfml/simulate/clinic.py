@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ivfml.simulate.design import Arrays, Clinic, draw, logistic, take
+from ivfml.simulate.design import Arrays, Clinic, draw, take
 from ivfml.simulate.history import History
 from ivfml.simulate.laboratory import RESULTS, retrieve
 from ivfml.simulate.patients import ages, arrive
 from ivfml.simulate.transfers import ECTOPIC, transfer
+from ivfml.stats.chances import expit
 
 __all__ = ["Clinic", "History", "simulate"]
 
@@ -59,7 +60,7 @@ def _use_embryos(cycles: Arrays, clinic: Clinic, random: np.random.Generator, re
 def _return_for_more(finished: Arrays, carried: list[str], random: np.random.Generator) -> Arrays:
     """Older patients drop out more. A few come back, much later, for a second child."""
     born, age = finished["live_births"] > 0, finished["age"]
-    returns = draw(np.where(born, 0.08, logistic(0.5 - 0.05 * (age - 35))), random) & (age < 47)
+    returns = draw(np.where(born, 0.08, expit(0.5 - 0.05 * (age - 35))), random) & (age < 47)
     wait = random.gamma(2, 35, len(born)) + 600 * born
     patients = {name: finished[name] for name in carried} | {"cycle_date": finished["cycle_date"] + wait.astype(int)}
     return take(patients, returns)

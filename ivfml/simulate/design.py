@@ -17,7 +17,7 @@ Arrays = dict[str, NDArray[Any]]
 class Clinic:
     name: str = "simulated"
     patients: int = 2000
-    """Each has about 2.3 cycles."""
+    """Each has about 2.6 cycles."""
     first: date = date(2019, 1, 1)
     last: date = date(2026, 6, 30)
     """New patients arrive evenly from `first` to `last`."""
@@ -39,10 +39,6 @@ class Clinic:
 
 def day_number(day: date) -> int:
     return (day - date(1970, 1, 1)).days
-
-
-def logistic(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
 
 
 def draw(chance: Floats, random: np.random.Generator) -> NDArray[np.bool_]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ivfml.data.schema import DIAGNOSES, PROTOCOLS
-from ivfml.simulate.design import Arrays, draw, logistic
+from ivfml.simulate.design import Arrays, draw
+from ivfml.stats.chances import expit
 
 RESULTS = ("protocol", "gonadotropin_iu", "icsi", "oocytes", "fertilized", "eight_cell_embryos", "blastocysts")
 
@@ -16,15 +17,15 @@ def retrieve(patients: Arrays, random: np.random.Generator) -> Arrays:
     quality = patients["_embryo_effect"] + random.normal(0, 0.35, count)
 
     protocol = random.choice(len(PROTOCOLS), count, p=(0.36, 0.02, 0.58, 0.04))
-    protocol[draw(logistic(-3.2 - 1.3 * reserve), random)] = PROTOCOLS.index("flare")
+    protocol[draw(expit(-3.2 - 1.3 * reserve), random)] = PROTOCOLS.index("flare")
     oocytes = random.poisson(np.exp(2.35 + 0.38 * reserve) * random.gamma(9, 1 / 9, count)).clip(0, 70)
-    fertilized = random.binomial(oocytes, logistic(0.6 + 0.4 * quality))
+    fertilized = random.binomial(oocytes, expit(0.6 + 0.4 * quality))
     development = 0.9 * quality - 0.04 * (oocyte_age - 34)
-    eight_cell = random.binomial(fertilized, logistic(development - 0.1))
-    extended = draw(logistic(0.6 * (fertilized - 7.0)), random)
-    blastocysts = np.where(extended, random.binomial(fertilized, logistic(development - 0.5)), 0)
+    eight_cell = random.binomial(fertilized, expit(development - 0.1))
+    extended = draw(expit(0.6 * (fertilized - 7.0)), random)
+    blastocysts = np.where(extended, random.binomial(fertilized, expit(development - 0.5)), 0)
     usable = np.where(extended, blastocysts, eight_cell + random.binomial(fertilized - eight_cell, 0.25))
-    freeze_all = patients["pgt"] | draw(logistic(-2.6 + 0.22 * (oocytes - 14).clip(0)), random)
+    freeze_all = patients["pgt"] | draw(expit(-2.6 + 0.22 * (oocytes - 14).clip(0)), random)
     return {
         "oocyte_age": oocyte_age,
         "protocol": protocol,

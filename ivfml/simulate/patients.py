@@ -3,7 +3,8 @@
 import numpy as np
 
 from ivfml.data.schema import DIAGNOSES
-from ivfml.simulate.design import Arrays, Clinic, day_number, draw, logistic
+from ivfml.simulate.design import Arrays, Clinic, day_number, draw
+from ivfml.stats.chances import expit
 
 _DIAGNOSIS_SHARES = (0.28, 0.17, 0.15, 0.07, 0.0, 0.03, 0.24, 0.06)
 _UNRECORDED = {"bmi": 0.08, "amh": 0.12, "fsh": 0.05, "afc": 0.10}
@@ -14,7 +15,7 @@ def arrive(clinic: Clinic, random: np.random.Generator) -> Arrays:
     age = random.normal(clinic.mean_age, 4.4, count).clip(21, 46)
     reserve = random.normal(size=count) - 0.09 * (age - 34)
     diagnosis = random.choice(len(DIAGNOSES), count, p=_DIAGNOSIS_SHARES)
-    diagnosis[draw(logistic(-4 - 1.8 * reserve), random)] = DIAGNOSES.index("diminished_reserve")
+    diagnosis[draw(expit(-4 - 1.8 * reserve), random)] = DIAGNOSES.index("diminished_reserve")
     reserve += 0.6 * (diagnosis == DIAGNOSES.index("anovulatory"))
     need = np.exp(0.25 * (age - age.max()))
     donor_eggs = draw(clinic.donor_share * need / need.mean(), random)

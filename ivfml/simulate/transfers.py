@@ -8,7 +8,8 @@ import numpy as np
 
 from ivfml.data.outcome import Floats, Integers
 from ivfml.data.schema import DIAGNOSES, GRADES, PREGNANCIES
-from ivfml.simulate.design import Arrays, Clinic, day_number, draw, logistic
+from ivfml.simulate.design import Arrays, Clinic, day_number, draw
+from ivfml.stats.chances import expit
 
 MOST_EMBRYOS = 3
 SPLITTING = 0.013
@@ -58,8 +59,8 @@ def _choose_number(cycles: Arrays, clinic: Clinic, random: np.random.Generator, 
         - 1.0 * (cycles["_day"] >= 5)
         + clinic.double_transfers
     )
-    second = draw(logistic(poor), random) & ~cycles["pgt"]
-    wanted = 1 + second + (second & draw(logistic(poor - 3.2), random))
+    second = draw(expit(poor), random) & ~cycles["pgt"]
+    wanted = 1 + second + (second & draw(expit(poor - 3.2), random))
     postponed = cycles["_freeze_all"] & (not frozen)
     return np.where(postponed, 0, np.minimum(wanted, cycles["_embryos_left"]))
 
@@ -81,11 +82,11 @@ def _chances(
         - 0.2 * (egg_age - 35).clip(0)
     )
     if clinic.uni:
-        receptive, viable = np.full(count, clinic.uni), np.tile(logistic(embryo)[:, None], MOST_EMBRYOS)
+        receptive, viable = np.full(count, clinic.uni), np.tile(expit(embryo)[:, None], MOST_EMBRYOS)
     else:
         embryo += 0.6 * cycles["_quality"] + 0.45 * cycles["pgt"] - 0.3 * cycles["frozen_eggs"]
-        viable = logistic(embryo[:, None] + 0.6 * (grades - 1.3))
-        receptive = logistic(
+        viable = expit(embryo[:, None] + 0.6 * (grades - 1.3))
+        receptive = expit(
             1.0
             + cycles["_uterus_effect"]
             + 0.3 * (endometrium - 9).clip(None, 1)
