@@ -1,0 +1,39 @@
+"""Checks a clinic's export with Great Expectations."""
+
+from collections.abc import Sequence
+from datetime import date
+from functools import partial
+
+from ivfml.data.assembly import read_draft
+from ivfml.data.export import Export
+from ivfml.data.layout import Layout, load_layout
+from ivfml.data.quality import Quality
+from ivfml.data.schema import Column
+from ivfml.data.screening import Checked, screen
+from ivfml.data.settings import DEFAULT_CHECKS, Checks
+from ivfml.data.source import Sources
+from ivfml.errors import ExportRefusedError
+from ivfml.expectations.own import apply_own, load_own
+from ivfml.expectations.runner import judge
+
+__all__ = ["Checked", "check_export"]
+
+
+def check_export(
+    sources: Sources,
+    layout: Layout | None = None,
+    *,
+    as_of: date | None = None,
+    extra_columns: Sequence[Column] = (),
+    settings: Checks = DEFAULT_CHECKS,
+    previous: Export | None = None,
+    own: Sources = (),
+) -> Checked:
+    """A bad export is refused in the result. Only a mistake in the team's own suites raises, as a `UsageError`."""
+    sources, layout = list(sources), layout or load_layout()
+    suites = load_own(own, layout.schema_with(extra_columns))
+    try:
+        draft = read_draft(sources, layout, extra_columns, settings.limits)
+        return screen(draft, judge, settings, as_of, previous, partial(apply_own, suites) if suites else None)
+    except ExportRefusedError as refusal:
+        return Checked(Quality(files=sorted(name for name, _ in sources), as_of=as_of, refusals=[str(refusal)]))

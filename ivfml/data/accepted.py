@@ -1,0 +1,48 @@
+"""An export's accepted rows, without the seconds that Great Expectations takes to import."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+from ivfml.data.assembly import read_draft
+from ivfml.data.export import Export
+from ivfml.data.layout import Layout, load_layout
+from ivfml.data.quality import Findings
+from ivfml.data.rules import judge_plainly
+from ivfml.data.schema import Column
+from ivfml.data.screening import Screening, as_export, screen
+from ivfml.data.settings import DEFAULT_CHECKS, Checks
+from ivfml.data.source import Sources
+from ivfml.errors import ExportRefusedError
+
+
+def read_export(
+    sources: Sources,
+    layout: Layout | None = None,
+    *,
+    as_of: date | None = None,
+    extra_columns: Sequence[Column] = (),
+    settings: Checks = DEFAULT_CHECKS,
+) -> Export:
+    """Read an export under the built-in rules. Raises `ExportRefusedError`."""
+    draft = read_draft(sources, layout or load_layout(), extra_columns, settings.limits)
+    return screen(draft, judge_plainly, settings, as_of).accepted()
+
+
+def rebuild_export(
+    sources: Sources,
+    layout: Layout | None,
+    findings: Findings,
+    *,
+    extra_columns: Sequence[Column] = (),
+    settings: Checks = DEFAULT_CHECKS,
+) -> Export:
+    """The export that an earlier check of the same files accepted."""
+    draft = read_draft(sources, layout or load_layout(), extra_columns, settings.limits)
+    draft = Screening(draft, settings, judge_plainly).draft
+    if len(draft) != findings.rows:
+        raise ExportRefusedError("These are not the files that were checked. Check the export again.")
+    for name, rows in findings.blanked.items():
+        draft.blank(name, rows)
+    return as_export(draft.take(np.delete(np.arange(len(draft)), findings.set_aside)), findings.as_of)

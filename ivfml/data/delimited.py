@@ -1,0 +1,128 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ivfml.data.cells import Cells, as_mask
+from ivfml.data.settings import MEGABYTE, Limits
+from ivfml.data.sheet import HEADER_SEARCH_ROWS, Sheet, Wanted, check_width, find_header
+from ivfml.data.source import Source, decode
+from ivfml.errors import ExportRefusedError
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_CHARACTERS = MEGABYTE // 8 - 1  # The csv module refuses a longer cell.
+_BLOCK = 16 * MEGABYTE
+
+
+def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank_lines: bool = False) -> Sheet:
+    text = decode(source)
+    lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), 4 * HEADER_SEARCH_ROWS))
+    samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
+    found = {separator: find_header(rows, wanted) for separator, (rows, _) in samples.items()}
+    separator = max(found, key=lambda separator: found[separator][0])
+    (rows, ends), position = samples[separator], found[separator][1]
+    if not any(cell.strip() for row in rows for cell in row):
+        return Sheet(source.name, [], [], np.arange(0))
+    check_width(source.name, len(rows[position]), limits)
+    headers = _as_wide_as_the_rows([header.strip() for header in rows[position]], rows[position + 1 :])
+    start = len("".join(lines[: ends[position]]).encode())
+    spaced = any(f'{separator} "' in line for line in lines) and _spaced(lines[ends[position] - 1], separator)
+    data = (re.sub(f'{re.escape(separator)} +"', f'{separator}"', text[len("".join(lines[: ends[position]])) :])
+            if spaced else text).encode()  # fmt: skip
+    del text
+    body = pa.py_buffer(data).slice(0 if spaced else start)
+    quoted = b'"' in data
+    table, ragged = _parse(source.name, body, len(headers), separator, quoted=quoted, skip_blank_lines=skip_blank_lines)
+    numbers = np.arange(table.num_rows + len(ragged))
+    odd = np.isin(numbers, list(ragged))
+    if ragged:
+        table = table.take(pa.array(np.cumsum(~odd) - 1, mask=odd))
+    sheet = Sheet(
+        source.name,
+        headers,
+        [Cells(column) for column in table.columns],
+        numbers + position + 2,
+        separator=separator,
+        ragged=np.isin(numbers, [row for row, line in ragged.items() if line.strip(f'{separator}" \t\r\n')]),
+    )
+    if quoted and data.count(b"\n", 0 if spaced else start) + data.count(b"\r") > len(numbers):
+        _refuse_open_quotes(sheet, ragged)
+    return sheet
+
+
+def _spaced(header: str, separator: str) -> bool:
+    """Whether the file puts a space after every separator, which hides a cell's opening quote from the parser."""
+    return header.count(separator) == header.count(f"{separator} ")
+
+
+def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    read = [(row, reader.line_num) for row in islice(reader, HEADER_SEARCH_ROWS)]
+    return [row for row, _ in read], [end for _, end in read]
+
+
+def _as_wide_as_the_rows(headers: list[str], rows: list[list[str]]) -> list[str]:
+    """Allow for a separator that ends every row but the header, or the header alone."""
+    widths = Counter(len(row) for row in rows if any(row))
+    width = widths.most_common(1)[0][0] if widths else len(headers)
+    if any(headers[width:]) or any(cell.strip() for row in rows if len(row) == width for cell in row[len(headers) :]):
+        return headers
+    return (headers + [""] * width)[:width]
+
+
+def _parse(
+    name: str, body: pa.Buffer, width: int, separator: str, *, quoted: bool, skip_blank_lines: bool
+) -> tuple[pa.Table, dict[int, str]]:
+    """The rows of the right width, and the text of the others by their position."""
+    names = [str(position) for position in range(width)]
+    ragged: dict[int, str] = {}
+    if not body.size:
+        return pa.table({name: pa.array([], pa.string()) for name in names}), ragged
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            body,
+            # With threads Arrow does not know the number of a ragged row.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=quoted,
+                ignore_empty_lines=skip_blank_lines,
+                invalid_row_handler=note,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        # Arrow's own message quotes the row.
+        raise ExportRefusedError(
+            f"{name} cannot be split into rows: a quotation mark is never closed, or it is not a table. "
+            "Export it again as CSV."
+        ) from None
+    return table, ragged
+
+
+def _refuse_open_quotes(sheet: Sheet, ragged: dict[int, str]) -> None:
+    """A quotation mark that is not closed swallows the rows below it, which would vanish uncounted."""
+    row = re.escape(sheet.separator).join([r"[^\r\n]*"] * min(len(sheet.headers), 20))
+    swallowing = [position for position, line in ragged.items() if re.search(r"[\r\n].", line)]
+    for cells in sheet.cells:
+        if len(sheet.headers) > 3:
+            swallowing.extend(np.flatnonzero(as_mask(pc.match_substring_regex(cells.raw, rf"[\r\n]{row}"))))
+    if swallowing:
+        raise ExportRefusedError(
+            f"{sheet.name}, row {sheet.rows[min(swallowing)]}: a quotation mark is not closed, "
+            "so the rows below it run together. Close or remove it."
+        )

@@ -1,0 +1,125 @@
+"""New patients to predict for. They are read and judged as an export's cycles are, but no row is dropped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ivfml.data.assembly import assemble, read_draft, with_extras
+from ivfml.data.cells import TEXT, Cells
+from ivfml.data.draft import Draft, as_strings
+from ivfml.data.layout import Layout, load_layout
+from ivfml.data.outcome import Integers
+from ivfml.data.quality import Action
+from ivfml.data.row_rules import ROW_RULES
+from ivfml.data.rules import Rule, causes, cell_rules, judge_plainly
+from ivfml.data.schema import Column, Kind
+from ivfml.data.screening import RAGGED
+from ivfml.data.settings import DEFAULT_CHECKS, Limits
+from ivfml.data.sheet import Sheet, check_width
+from ivfml.data.source import Sources
+from ivfml.errors import ExportRefusedError
+
+WHOLE_ROW = "row"
+
+
+@dataclass(frozen=True)
+class Patients:
+    cycles: pd.DataFrame
+    """Typed as `Export.cycles`, a row for each input row. Outcomes are never read."""
+    problems: pd.Series
+    """Empty, or what is unreadable or impossible in the row. Such a row must get no prediction."""
+    fields: Mapping[str, pd.Series]
+    """The same by column, for the columns that have a problem."""
+    given: tuple[str, ...]
+    ignored: tuple[str, ...]
+    """Headers that name no column."""
+
+
+def read_patients(
+    sources: Sources,
+    layout: Layout | None = None,
+    extra_columns: Sequence[Column] = (),
+    limits: Limits = DEFAULT_CHECKS.limits,
+) -> Patients:
+    draft = read_draft(sources, layout or load_layout(), extra_columns, limits, new_patients=True)
+    if refusals := [problem.message() for problem in draft.problems if problem.action is Action.REFUSE]:
+        raise ExportRefusedError(" ".join(refusals))
+    if not draft.values:
+        raise ExportRefusedError(
+            f"{', '.join(draft.places.files)} has none of the layout's headers. "
+            "Begin it with a row of headers, such as age, or give its layout."
+        )
+    return _judged(draft)
+
+
+def patients_from(
+    rows: pd.DataFrame | Sequence[Mapping[str, object]], extra_columns: Sequence[Column] = ()
+) -> Patients:
+    """From native columns whose values are text, as in a file or form, or already typed."""
+    layout, schema = with_extras(load_layout(), extra_columns)
+    if isinstance(rows, pd.DataFrame):
+        headers = list(rows.columns)
+        check_width("The table", len(headers), DEFAULT_CHECKS.limits)
+        cells = [_cells(series) for _, series in rows.items()]
+        for at, name in enumerate(headers):
+            # A frame that was read before holds a censored result as its limit, and the side in a column beside it.
+            if name in schema and schema[name].kind is Kind.ASSAY and schema[name].censoring in headers:
+                cells[at] = _censored(cells[at], rows[schema[name].censoring])
+    else:
+        headers = list(dict.fromkeys(key for row in rows for key in row))
+        check_width("The table", len(headers), DEFAULT_CHECKS.limits)
+        cells = [Cells.of(row.get(key) for row in rows) for key in headers]
+    headers = ["" if str(name).endswith("_censoring") else str(name) for name in headers]
+    sheet = Sheet("The table", headers, cells, np.arange(len(rows)) + 1)
+    return _judged(assemble([sheet], layout, schema, new_patients=True))
+
+
+def _cells(series: pd.Series) -> Cells:
+    try:
+        return Cells.typed(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        return Cells.of(series)
+
+
+def _censored(cells: Cells, sides: pd.Series) -> Cells:
+    signs = sides.map({-1: "<", 1: ">"}).fillna("")
+    texts = cells.texts()
+    return Cells.of(sign + texts[at] for sign, at in zip(signs, cells.distinct[1], strict=True))
+
+
+def _judged(draft: Draft) -> Patients:
+    found: list[tuple[str, Integers, str]] = [(WHOLE_ROW, np.flatnonzero(draft.ragged), RAGGED)]
+    found += [(WHOLE_ROW, np.flatnonzero(rows), f"left out as {why}") for why, rows in draft.filtered.items()]
+    stages: list[list[Rule]] = [
+        [rule for name in draft.values for rule in cell_rules(draft.schema[name])],
+        [rule for rule in ROW_RULES if rule.action is not Action.WARN and rule.applies(draft)],
+    ]
+    for rules in stages:
+        for rule, broken in zip(rules, judge_plainly(rules, [rule.measure(draft) for rule in rules]), strict=True):
+            found += [(rule.columns[0], rows, what) for rows, what, _, _ in causes(rule, draft, broken)]
+            if rules is stages[0]:
+                draft.blank(rule.columns[0], broken)
+    found = [finding for finding in found if len(finding[1])]
+    return Patients(
+        cycles=draft.frame(),
+        problems=_texts(len(draft), [(rows, f"{name}: {what}") for name, rows, what in found]),
+        fields={
+            field: _texts(len(draft), [(rows, what) for name, rows, what in found if name == field])
+            for field in dict.fromkeys(name for name, _, _ in found)
+        },
+        given=tuple(draft.values),
+        ignored=tuple(draft.unused_headers),
+    )
+
+
+def _texts(length: int, found: list[tuple[Integers, str]]) -> pd.Series:
+    """Each row's texts, joined. Rows with the same problems share one string."""
+    texts, codes = [""], np.zeros(length, np.int64)
+    for rows, text in found:
+        had, which = np.unique(codes[rows], return_inverse=True)
+        codes[rows] = len(texts) + which
+        texts += [f"{texts[code]}; {text}" if code else text for code in had]
+    return pd.Series(as_strings(pa.array(texts, TEXT).take(codes)), copy=False)
