@@ -14,26 +14,21 @@ if TYPE_CHECKING:
     from ivfml.families.family import RateLimit
 
 
-def spent(alpha: float, window_uses: int) -> float:
-    """The error rate left for one more try on rows that earlier challengers were validated on."""
-    return alpha / (1 + window_uses)
-
-
 def judge(
     evidence: Evidence, policy: Policy, *, rate_limits: Sequence["RateLimit"] = (), window_uses: int = 0
 ) -> Judgement:
     """A challenger passes when every proof is made and nothing blocks it."""
     if evidence.against_control is None:
         raise ValueError("A challenger is judged against a control, and this evidence has none.")
-    return _judge(evidence, policy, rate_limits, to_pass=spent(policy.alpha, window_uses), to_fail=policy.alpha)
+    return _judge(evidence, policy, rate_limits, window_uses=window_uses, to_fail=policy.alpha)
 
 
 def judge_champion(evidence: Evidence | None, policy: Policy, *, rate_limits: Sequence["RateLimit"] = ()) -> Judgement:
     """A serving model on rows that it did not learn from. It is looked at again and again, so it fails only clearly."""
     if evidence is None:
         return Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=["No new cycle has a mature outcome yet."])
-    strict = _judge(evidence, policy, rate_limits, to_pass=policy.alpha, to_fail=policy.suspension_alpha)
-    ordinary = _judge(evidence, policy, rate_limits, to_pass=policy.alpha, to_fail=policy.alpha)
+    strict = _judge(evidence, policy, rate_limits, window_uses=0, to_fail=policy.suspension_alpha)
+    ordinary = _judge(evidence, policy, rate_limits, window_uses=0, to_fail=policy.alpha)
     if ordinary.verdict is not Verdict.FAIL:
         return strict
     if strict.verdict is Verdict.FAIL:
@@ -44,18 +39,18 @@ def judge_champion(evidence: Evidence | None, policy: Policy, *, rate_limits: Se
 
 
 def _judge(
-    evidence: Evidence, policy: Policy, rate_limits: Sequence["RateLimit"], *, to_pass: float, to_fail: float
+    evidence: Evidence, policy: Policy, rate_limits: Sequence["RateLimit"], *, window_uses: int, to_fail: float
 ) -> Judgement:
     events = evidence.main.model.agreement.observed
     fewest = min(events, evidence.rows - events, evidence.patients)
     enough = fewest >= policy.min_events
-    required = [*proofs(evidence, policy, enough=enough), *map(under_limit, rate_limits)]
-    proved = [proof.criterion(to_pass, to_fail) for proof in required]
+    required = [*proofs(evidence, policy, enough=enough), *(under_limit(rate, policy) for rate in rate_limits)]
+    proved = [proof.criterion(window_uses, to_fail) for proof in required]
     criteria = [
         _size_criterion(fewest, policy),
         *proved,
         slope_block(evidence.main.model.slope if enough else None, policy, to_fail),
-        *residual_blocks(evidence, policy, to_fail),
+        *residual_blocks(evidence, policy, min(to_fail, policy.residual_alpha)),
     ]
 
     if failures := [criterion.reason for criterion in criteria if criterion.verdict is Verdict.FAIL]:
@@ -65,7 +60,7 @@ def _judge(
         return Judgement(verdict=Verdict.PASS, reasons=[], criteria=criteria)
     if enough:
         undecided = (proof for proof, found in zip(required, proved, strict=True) if found.verdict is not Verdict.PASS)
-        growth = max(proof.growth(to_pass) for proof in undecided)
+        growth = max(proof.growth(window_uses) for proof in undecided)
         outlook = "About {:,} more validation cycles should settle it."
     else:
         # Estimates from so few events say nothing about the distance to a limit.

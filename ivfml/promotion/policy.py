@@ -19,13 +19,16 @@ Alpha = Annotated[float, Field(ge=1e-6, lt=0.5)]
 
 
 class MonitoringPolicy(Record):
-    alpha: Alpha = Field(0.01, description="The chance that one run raises a false alert, shared among its checks.")
+    alpha: Alpha = Field(0.01, description="The chance that one run falsely warns of early outcomes or inputs.")
     shift: float = Field(0.3, gt=0, description="The effect size at which a change in an input raises an alert.")
 
 
 class Policy(Record):
     approval_required: bool = Field(False, description="A model that passes waits as challenger for a reviewer.")
     alpha: Alpha = Field(0.05, description="The one-sided error rate of each criterion.")
+    control_alpha: Alpha = Field(
+        0.1, description="The same for beating the control: a sound model that only equals it does little harm."
+    )
     ratio_margin: Margin = Field((0.75, 1.33), description="Observed/expected must be shown to lie inside.")
     slope_margin: Margin = Field((0.8, 1.25), description="The calibration slope's interval must reach this range.")
     min_auc: float = Field(0.53, ge=0.5, lt=1, description="The AUC must be shown to lie above.")
@@ -39,6 +42,7 @@ class Policy(Record):
     material_difference: float = Field(
         0.0025, ge=0, lt=1, description="and the observed and expected rates differ by at least this."
     )
+    residual_alpha: Alpha = Field(0.01, description="The error rate shared among all events' and subgroups' residuals.")
     replacement_alpha: Alpha = Field(0.005, description="The error rate for displacing a champion that still holds.")
     suspension_alpha: Alpha = Field(0.001, description="The error rate of each criterion for suspending a champion.")
     monitoring: MonitoringPolicy = MonitoringPolicy()

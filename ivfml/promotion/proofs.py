@@ -24,6 +24,11 @@ def _unbounded(alpha: float) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
+def spent(alpha: float, window_uses: int) -> float:
+    """The error rate left for one more try on rows that earlier challengers were validated on."""
+    return alpha / (1 + window_uses)
+
+
 def finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
@@ -42,6 +47,8 @@ class Proof:
     """Lower and upper bounds at a one-sided error rate."""
     allowed: tuple[float, float]
     limit: str
+    alpha: float
+    """The error rate for a pass, on rows that no earlier challenger has used."""
     resolution: float
     """The smallest distance from the limit that is worth gathering cycles for."""
     claim: str
@@ -49,9 +56,10 @@ class Proof:
     failure: str
     digits: str = ".2f"
 
-    def criterion(self, to_pass: float, to_fail: float) -> Criterion:
-        """The verdict at these error rates, with the interval that decided it."""
+    def criterion(self, window_uses: int, to_fail: float) -> Criterion:
+        """The verdict, with the interval that decided it. `to_fail` is the error rate for a failure."""
         least, most = self.allowed
+        to_pass = spent(self.alpha, window_uses)
         alpha, (low, high) = to_fail, self.bounds(to_fail)
         if high < least or low > most:
             verdict, finding = Verdict.FAIL, self.failure
@@ -76,8 +84,9 @@ class Proof:
             reason=f"{finding[0].upper()}{finding[1:]} ({self.label}: {figures}).",
         )
 
-    def growth(self, alpha: float) -> float:
+    def growth(self, window_uses: int) -> float:
         """How many times the present rows would settle this with 80% power, if the estimate holds."""
+        alpha = spent(self.alpha, window_uses)
         low, high = self.bounds(alpha)
         if self.value is None or not math.isfinite(high):
             return 2
@@ -90,13 +99,13 @@ def proofs(evidence: Evidence, policy: Policy, *, enough: bool) -> list[Proof]:
     """Without `enough` events, intervals that lean on the normal distribution are not trusted."""
     against = evidence.against_control
     return [
-        *([_beats_control(against, enough)] if against else []),
+        *([_beats_control(against, policy, enough)] if against else []),
         _has_skill(evidence.main.model.auc, policy, enough),
         _is_calibrated(evidence, policy),
     ]
 
 
-def _beats_control(against: Comparison, enough: bool) -> Proof:
+def _beats_control(against: Comparison, policy: Policy, enough: bool) -> Proof:
     return Proof(
         name="beats_control",
         label="Log loss saved against the control",
@@ -104,6 +113,7 @@ def _beats_control(against: Comparison, enough: bool) -> Proof:
         bounds=against.log_loss_gain.bounds if enough else _unbounded,
         allowed=(NO_GAIN, math.inf),
         limit="above 0",
+        alpha=policy.control_alpha,
         resolution=0.005,
         claim="the model predicts better than the control",
         failure="the model predicts no better than the control",
@@ -120,6 +130,7 @@ def _has_skill(auc: Estimate | None, policy: Policy, enough: bool) -> Proof:
         bounds=auc.bounds if auc and enough else _unbounded,
         allowed=(policy.min_auc, math.inf),
         limit=f"above {policy.min_auc:g}",
+        alpha=policy.alpha,
         resolution=0.02,
         claim="the model tells better prospects from worse",
         failure="the model hardly tells better prospects from worse",
@@ -136,13 +147,14 @@ def _is_calibrated(evidence: Evidence, policy: Policy) -> Proof:
         bounds=partial(ratio_bounds, found),
         allowed=policy.ratio_margin,
         limit="inside {:g} to {:g}".format(*policy.ratio_margin),
+        alpha=policy.alpha,
         resolution=0.05,
         claim=f"the chance of {label} is about right on average",
         failure=f"the chance of {label} is too {'high' if found.expected > found.observed else 'low'} on average",
     )
 
 
-def under_limit(rate: "RateLimit") -> Proof:
+def under_limit(rate: "RateLimit", policy: Policy) -> Proof:
     return Proof(
         name=rate.name,
         label=rate.label,
@@ -150,8 +162,9 @@ def under_limit(rate: "RateLimit") -> Proof:
         bounds=lambda alpha: exact_interval(rate.events, rate.rows, 1 - 2 * alpha),
         allowed=(-math.inf, rate.limit),
         limit=f"(exact) below {rate.limit:g}",
+        alpha=policy.alpha,
         resolution=rate.limit / 4,
-        claim=f"the rate is under its safety limit of {100 * rate.limit:g}%",
-        failure=f"the rate is over its safety limit of {100 * rate.limit:g}%",
+        claim=f"the rate is under its limit of {100 * rate.limit:g}%",
+        failure=f"the rate is over its limit of {100 * rate.limit:g}%",
         digits=".2%",
     )

@@ -1,8 +1,7 @@
 """Who should serve next: the champion, the challenger or nobody."""
 
-from ivfml.promotion.gate import spent
 from ivfml.promotion.policy import Policy
-from ivfml.promotion.proofs import NO_GAIN, confidence
+from ivfml.promotion.proofs import NO_GAIN, confidence, spent
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
 from ivfml.validation.evidence import Comparison
 
