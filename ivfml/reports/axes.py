@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 MOST_STEPS = 6
+FARTHEST = 1e15
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Axis:
 
 
 def axis(values: Iterable[float], *, log: bool = False, exact: bool = False, steps: int = MOST_STEPS) -> Axis:
-    """A scale that holds every finite value. It ends on ticks unless `exact`."""
-    finite = [value for value in values if math.isfinite(value) and (value > 0 or not log)] or [1.0]
+    """A scale that holds every value short of the absurd. It ends on ticks unless `exact`."""
+    finite = [value for value in values if abs(value) < FARTHEST and (value > 1 / FARTHEST or not log)] or [1.0]
     low, high = min(finite), max(finite)
     if log:
         return _logarithmic(low, high, steps)
@@ -55,7 +56,7 @@ def axis(values: Iterable[float], *, log: bool = False, exact: bool = False, ste
 
 
 def _logarithmic(low: float, high: float, steps: int) -> Axis:
-    low, high = max(low / 1.01, 1e-300), min(high * 1.01, 1e300)
+    low, high = low / 1.01, high * 1.01
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for multiples in ((1, 1.25, 1.5, 2, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         marks = [multiple * 10.0**decade for decade in decades for multiple in multiples]

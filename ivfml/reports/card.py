@@ -42,7 +42,7 @@ def model_card(report: TrainingReport, model: Model, lineage: Mapping[str, str])
         "## Model and data",
         _list(data),
         "## Limits",
-        _list([*report.limits, "It is decision support, not a certified medical device."]),
+        _list([*found.limits, "It is decision support, not a certified medical device."]),
         "## Lineage",
         _list(f"{label}: {value}" for label, value in lineage.items()),
     ]

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 
 from ivfml.exhibits import Cell, Table
 from ivfml.reports.disclosure import is_number, suppress
@@ -42,8 +43,8 @@ def rounding(values: Iterable[Cell]) -> Format:
     numbers = [value for value in values if is_number(value) and math.isfinite(value)]
     if all(number == round(number) for number in numbers):
         return _whole
-    largest = max(map(abs, numbers))
-    return partial(_decimal, places=3 if largest < 2 else 2 if largest < 100 else 1)
+    typical = median(abs(number) for number in numbers if number)
+    return partial(_decimal, places=4 - bisect_right((0.02, 2, 100), typical))
 
 
 def show(value: Cell, low: Cell = None, high: Cell = None, form: Format | None = None) -> Shown:
@@ -126,9 +127,9 @@ def _whole(value: float) -> str:
 def _decimal(value: float, places: int) -> str:
     if isinstance(value, int):
         return f"{value:,}"
-    if 1e-12 < abs(value) < 10 ** (1 - places):
+    if 1e-12 < abs(value) < 10**-places:
         return f"{value:#.2g}"
-    return f"{value:z,.{places}f}" if abs(value) < 1e9 else f"{value:.2g}"
+    return f"{value:z,.{places if abs(value) < 100 else 1}f}" if abs(value) < 1e9 else f"{value:.2g}"
 
 
 def _p_value(p: float) -> str:

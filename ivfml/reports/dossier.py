@@ -27,7 +27,7 @@ def render_dossier(
         Section(title="Cohorts", exhibits=report.cohorts),
         *evidence_sections(report.evidence),
         Section(title="Candidates", exhibits=_candidates(report)),
-        Section(title="The model in detail", exhibits=report.exhibits),
+        Section(title="The model in detail", exhibits=[*report.exhibits, _inputs(model)]),
         Section(title="Other clinics", exhibits=_other_clinics(report)),
     ]
     template = environment().get_template("dossier.html")
@@ -37,7 +37,6 @@ def render_dossier(
         found=summarise(report),
         version=_NO_VERSION,
         follow_up=f"An outcome is counted once {FAMILIES[report.family].maturity_months} months have passed.",
-        inputs=_inputs(model),
         sections=distinct(sections),
         lineage=lineage,
         checklist=Section(title="TRIPOD+AI", exhibits=tripod_exhibits()),
@@ -58,13 +57,13 @@ def _inputs(model: Model) -> Table:
             seen = " and ".join(word for word, value in (("no", 0), ("yes", 1)) if value in (each.low, each.high))
         blank = "No number" if each.required else "Learnt" if each.learns_blank else "Typical value"
         known = "Cycle start" if column.moment == "key" else words(column.moment)
-        return [column.label, known, seen, blank if each.influence else "", each.influence or None]
+        return [column.label, known, seen, blank if each.influence or each.required else "", each.influence or None]
 
     return Table(
         name="inputs",
         title="Inputs",
         note="A value outside what training saw is flagged beside the prediction, and a kind of treatment that it did "
-        "not see is refused. An input without influence only decides who is in scope.",
+        "not see is refused. Influence is the share of the change in predictions when each input in turn is made typical.",
         columns=["Input", "Known at", "Seen in training", "If blank", "Influence"],
         rows=[row(each) for each in sorted(model.inputs, key=lambda each: -each.influence)],
         percents=["Influence"],

@@ -7,9 +7,9 @@ ANSWERED = (
     ("5a, 5b", "Source and dates of the data", "Flow of rows; Lineage"),
     ("6b, 7", "Eligibility and preparation of rows", "Intended use; Flow of rows"),
     ("8a", "The outcome and when it is counted", "Intended use"),
-    ("9a, 9b", "Predictors and when they are known", "Intended use"),
+    ("9a, 9b", "Predictors and when they are known", "The model in detail"),
     ("10, 21", "Sample size, and the numbers in each analysis", "Flow of rows; Performance"),
-    ("11", "Missing values", "Flow of rows; Cohorts"),
+    ("11", "Missing values", "Flow of rows; The model in detail"),
     ("12a to 12c", "Partition of the data, type of model, tuning and internal validation", "Candidates"),
     ("12d, 23b", "Differences between clinics", "Other clinics, and the network's leave-one-clinic-out report"),
     ("12e", "Measures of performance", "Criteria; Performance"),
@@ -21,7 +21,7 @@ ANSWERED = (
     ("20a", "Flow of participants", "Flow of rows"),
     ("23a", "Performance with intervals, overall and in subgroups", "Performance to Subgroups"),
     ("26", "Limits of the data and the method", "Limits"),
-    ("27a", "Poor or missing input in use", "Intended use"),
+    ("27a", "Poor or missing input in use", "Intended use; The model in detail"),
 )
 FOR_THE_TEAM = (
     ("1, 2", "Title and abstract"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ivfml.promotion.verdict import Criterion, Verdict
 from ivfml.reports.cells import BLANK, Shown, rounding, show
+from ivfml.reports.disclosure import HIDDEN, is_small
 from ivfml.training.report import CandidateScore, TrainingReport
 from ivfml.validation.evidence import Estimate, Evidence
 
@@ -14,6 +15,10 @@ HEADLINES = {
     Verdict.NOT_APPLICABLE: "Not applicable",
     Verdict.ERROR: "Could not be validated",
 }
+EVERY_MODELS_LIMITS = (
+    "It learnt from routine records, not from a trial: changing an input need not change the outcome as it predicts.",
+    "It can go out of date when the clinic's patients, laboratory or practice change, so it must be monitored.",
+)
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,19 @@ class Summary:
     findings: list[str]
     chosen: CandidateScore
     lines: list[Line]
+    limits: list[str]
 
 
 def summarise(report: TrainingReport) -> Summary:
     champion = {found.name: found for found in report.champion.judgement.criteria} if report.champion else {}
     control = _control(report.evidence)
+    rare = {event.name for event in report.evidence.events if is_small(event.model.agreement.observed)}
 
     def line(criterion: Criterion) -> Line:
+        # Observed/expected would give a small count of events away.
+        event = report.evidence.main.name if criterion.name == "observed_expected" else criterion.name.partition(".")[2]
+        if event in rare:
+            return Line(criterion, Shown(HIDDEN), Shown(HIDDEN), False, Shown(HIDDEN))
         own, *others = criterion, champion.get(criterion.name), control.get(criterion.name)
         form = rounding([own.value, own.low, own.high])
         shown = [show(one.value, one.low, one.high, form) if one else Shown(BLANK) for one in (own, *others)]
@@ -49,6 +60,7 @@ def summarise(report: TrainingReport) -> Summary:
         findings=report.judgement.reasons or [_passed(report)],
         chosen=next(candidate for candidate in report.candidates if candidate.chosen),
         lines=list(map(line, report.judgement.criteria)),
+        limits=[*report.limits, *EVERY_MODELS_LIMITS],
     )
 
 
