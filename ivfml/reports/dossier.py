@@ -1,8 +1,6 @@
 """The dossier: everything a reviewer needs to decide on one model version, in one page."""
 
-from collections.abc import Mapping
-
-from markupsafe import Markup
+from collections.abc import Mapping, Sequence
 
 from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
 from ivfml.families.inputs import Input
@@ -15,12 +13,14 @@ from ivfml.reports.verdict import summarise
 from ivfml.training.report import CandidateScore, TrainingReport
 from ivfml.validation.sections import evidence_sections
 
-# Users' text is escaped, so it cannot spell this.
-_NO_VERSION = Markup("<!--version-->")
-
 
 def render_dossier(
-    report: TrainingReport, model: Model, lineage: Mapping[str, str], *, version: int | None = None
+    report: TrainingReport,
+    model: Model,
+    lineage: Mapping[str, str],
+    *,
+    version: int,
+    other_clinics: Sequence[Exhibit] = (),
 ) -> str:
     sections = [
         Section(title="Flow of rows", exhibits=[_flow(report)]),
@@ -28,25 +28,19 @@ def render_dossier(
         *evidence_sections(report.evidence),
         Section(title="Candidates", exhibits=_candidates(report)),
         Section(title="The model in detail", exhibits=[*report.exhibits, _inputs(model)]),
-        Section(title="Other clinics", exhibits=_other_clinics(report)),
+        Section(title="Other clinics", exhibits=[*_borrowing(report), *other_clinics]),
     ]
     template = environment().get_template("dossier.html")
-    page = template.render(
+    return template.render(
         report=report,
         model=model,
         found=summarise(report),
-        version=_NO_VERSION,
+        version=version,
         follow_up=f"An outcome is counted once {FAMILIES[report.family].maturity_months} months have passed.",
         sections=distinct(sections),
         lineage=lineage,
         checklist=Section(title="TRIPOD+AI", exhibits=tripod_exhibits()),
     )
-    return page if version is None else with_version(page, version)
-
-
-def with_version(page: str, version: int) -> str:
-    """Numbers a dossier that was rendered before its model was registered."""
-    return page.replace(_NO_VERSION, f", version {version:d}", 1)
 
 
 def _inputs(model: Model) -> Table:
@@ -120,7 +114,7 @@ def _candidates(report: TrainingReport) -> list[Exhibit]:
     return [table, why] if remarks else [table]
 
 
-def _other_clinics(report: TrainingReport) -> list[Exhibit]:
+def _borrowing(report: TrainingReport) -> list[Exhibit]:
     # A clinic's users read its dossier, so other clinics are not named.
     lenders = len(report.borrowed_from)
     lent = (
@@ -130,5 +124,5 @@ def _other_clinics(report: TrainingReport) -> list[Exhibit]:
     )
     validated = f"All {count(report.evidence.rows)} validation cycles are this clinic's own."
     return [
-        Text(name="other-clinics", title="Borrowing", note=f"{lent} {validated} It is not validated for use elsewhere.")
+        Text(name="borrowing", title="Borrowing", note=f"{lent} {validated} It is not validated for use elsewhere.")
     ]
