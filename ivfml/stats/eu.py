@@ -11,7 +11,7 @@ from ivfml.errors import FitError, UsageError
 from ivfml.stats.chances import expit
 from ivfml.stats.fit import Fit, Floats, patient_codes
 from ivfml.stats.independent import independent_likelihood
-from ivfml.stats.integrated import Patients, maximise_integrated, positive_sds
+from ivfml.stats.integrated import PRECISION, Patients, maximise_integrated, positive_sds
 from ivfml.stats.newton import Maximum, bounded, in_units, maximise
 from ivfml.stats.scaling import Scaling
 from ivfml.stats.transfers import Rows, Transfers, working_rows
@@ -95,14 +95,20 @@ def fit_embryo_uterus(
 
 
 def default_start(rows: Rows) -> Floats:
-    return np.append(np.zeros(rows.size - rows.splitting), [START_SPLITTING_LOGIT] * rows.splitting)
+    """Half of uteri receptive, and the one viability that then gives the babies that were born."""
+    viable = np.clip(2 * rows.births.sum() / rows.transferred.sum(), 0.02, 0.7)
+    start, centre = np.zeros(rows.size), rows.embryo.mean(axis=1)
+    _, on_embryo, rest = rows.parts(start)
+    on_embryo += np.log(viable / (1 - viable)) * centre / max(centre @ centre, 1)
+    rest[len(rows.own) :] = START_SPLITTING_LOGIT
+    return start
 
 
 def maximise_independent(rows: Rows, penalty: Floats, start: Floats | None = None) -> Maximum:
-    maximiser = partial(maximise, independent_likelihood(rows), reach=REACH)
+    maximiser = partial(maximise, independent_likelihood(rows), reach=REACH, tolerance=PRECISION)
     return bounded(maximiser, default_start(rows) if start is None else start, penalty)
 
 
-def maximise_with_effects(patients: Patients, penalty: Floats, start: Floats) -> Maximum:
-    maximiser = partial(maximise_integrated, patients, reach=REACH, max_sd=MAX_SD)
+def maximise_with_effects(patients: Patients, penalty: Floats, start: Floats, precision: float = PRECISION) -> Maximum:
+    maximiser = partial(maximise_integrated, patients, reach=REACH, max_sd=MAX_SD, precision=precision)
     return positive_sds(bounded(maximiser, start, penalty), sum(patients.effects))

@@ -19,8 +19,8 @@ from ivfml.stats.viability import Viability, viability
 
 MAX_TRANSFERS = 300
 POINTS = (7, 15, 25, 51, 101, 201, 401, 801)
-# A rule is fine enough when the next one moves the log-likelihood of 10,000 rows by less than this.
-ACCURACY = 1e-4
+# How far the log-likelihood of 10,000 rows may be from its true maximum.
+PRECISION = 1e-4
 # Rows times nodes in a block, which bounds memory whatever the size of the data.
 BLOCK = 2**17
 
@@ -167,14 +167,16 @@ class Quadrature:
         )
 
 
-def maximise_integrated(patients: Patients, start: Floats, penalty: Floats, *, reach: float, max_sd: float) -> Maximum:
+def maximise_integrated(
+    patients: Patients, start: Floats, penalty: Floats, *, reach: float, max_sd: float, precision: float = PRECISION
+) -> Maximum:
     """Maximise on a coarse rule, then refine each effect's rule until a finer one changes nothing.
 
     An SD may take either sign, since the likelihood is even in it. Zero is then an ordinary maximum, not a boundary.
     """
     count = sum(patients.effects)
     limit = np.where((np.arange(len(start)) < len(start) - count) | (penalty.diagonal() > 0), np.inf, max_sd)
-    accuracy = ACCURACY * max(len(patients.rows) / 10_000, 1)
+    accuracy = precision * max(len(patients.rows) / 10_000, 1)
     rungs, iterations = np.zeros(count, dtype=int), 0
 
     def on(chosen: Ints) -> Quadrature:
@@ -184,7 +186,7 @@ def maximise_integrated(patients: Patients, start: Floats, penalty: Floats, *, r
         # Zero is stationary for an SD, so a search that started there could not leave it.
         start = np.concatenate([start[:-count], np.where(np.abs(start[-count:]) < 0.1, 0.1, start[-count:])])
         rule = on(rungs)
-        found = maximise(rule, start, penalty, reach=reach, limit=limit, tolerance=1e-6)
+        found = maximise(rule, start, penalty, reach=reach, limit=limit, tolerance=precision / 100)
         iterations += found.iterations
         with np.errstate(all="ignore"):
             finer = [on(rungs + step).by_patient(found.params) for step in np.eye(count, dtype=int)]

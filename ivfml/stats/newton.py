@@ -21,6 +21,8 @@ WEAK_PRIOR_SD = 2.5
 DRIFT = 0.05
 # Curvature below this share of the largest is rounding error.
 FLAT = 1e-14
+# Curvature of the wrong sign beyond this is a saddle, not a maximum.
+SADDLE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,11 @@ def maximise(
             slope = gradient @ axes
             decrement = slope @ (slope / size)
             step = axes @ np.minimum(np.maximum(slope / size, -reach), reach)
-            idle = idle + 1 if decrement < tolerance else 0
-            if idle:
+            idle = idle + 1 if decrement < TOLERANCE else 0
+            if decrement < tolerance:
                 unbounded = (np.abs(step) > DRIFT) | (np.abs(axes[:, size <= floor]) > DRIFT).any(axis=1)
                 if not unbounded.any() or idle > 2:
-                    converged = curvature[0] > -np.sqrt(tolerance)
+                    converged = curvature[0] > -SADDLE
                     if not unbounded.any():
                         params, value = params + step, value + decrement / 2
                     break

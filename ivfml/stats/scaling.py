@@ -73,7 +73,8 @@ def scale_columns(design: ArrayLike, ridge: ArrayLike = 0.0) -> tuple[Floats, Sc
 
     ridges = np.asarray(ridge, dtype=float)
     if ridges.ndim == 0:
-        ridges = np.where(np.isin(np.arange(len(spread)), intercepts[:1]), 0.0, ridges)
+        ridges = np.full(len(spread), ridges)
+        ridges[intercepts[:1]] = 0
     kept = independent(columns @ columns.T + back.T * ridges @ back)
     return columns if kept.all() else columns[kept], Scaling(back[:, kept], kept, ridges)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ivfml.errors import FitError
-from ivfml.stats.fit import Floats, Ints, whole_numbers
+from ivfml.stats.fit import Floats, Ints, Mask, whole_numbers
 from ivfml.stats.scaling import Scaling, scale_columns
 
 MAX_EMBRYOS = 20
@@ -70,6 +70,11 @@ class Rows:
             births=self.births.take(index),
             offset=None if self.offset is None else self.offset.take(index),
         )
+
+    def keep(self, params: Mask) -> "Rows":
+        """The model with only these parameters' uterus and shared embryo terms."""
+        uterus, embryo, _ = self.parts(np.asarray(params, dtype=float))
+        return replace(self, uterus=self.uterus[uterus > 0], embryo=self.embryo[embryo > 0])
 
     def uterus_logit(self, coefficients: Floats) -> Floats:
         logit = coefficients @ self.uterus

@@ -10,6 +10,7 @@ samples, or ten folds, are fitted at once.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -100,7 +101,7 @@ class Tally:
     def embryos(self) -> Integers:
         return np.arange(1, self.counts.shape[-2] + 1)
 
-    @property
+    @cached_property
     def transfers(self) -> Floats:
         """(..., category, age step, embryos - 1)."""
         return self.counts.sum(axis=-1)
@@ -135,24 +136,25 @@ class Tally:
         The expectation, Σ n r (1 - r / UNI)^(n - 1), rises with UNI, so bisection finds the only root. It is 1 where
         even independent embryos would give too few singletons.
         """
-        rate = np.nan_to_num(self.rates())[..., self.ages.group, None]
-        n = self.embryos[1:]
-        weight = self.transfers[..., 1:] * among[..., None] * n * rate
-        observed = (self.counts[..., 1:, 1] * among[..., None]).sum(axis=(-3, -2, -1))
+        inside = self.transfers[..., 1:] * among[..., None]
+        kind, step, others = np.nonzero(inside.reshape(-1, *inside.shape[-3:]).any(axis=0))
+        rate, n = np.nan_to_num(self.rates())[..., kind, self.ages.group[step]], others + 2
+        weight, observed = inside[..., kind, step, others] * n * rate, self._singletons(among)
         low, high = np.zeros_like(observed), np.ones_like(observed)
-        for _ in range(20):
+        for _ in range(16):
             middle = np.asarray((low + high) / 2)
-            missed = (1 - rate / middle[..., None, None, None]).clip(0)
-            short = (weight * missed ** (n - 1)).sum(axis=(-3, -2, -1)) < observed
+            short = (weight * (1 - rate / middle[..., None]).clip(0) ** (n - 1)).sum(axis=-1) < observed
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         return high
 
     def determined_uni(self, among: NDArray[np.bool_]) -> Floats:
         """`uni`, or NaN where there are too few multiple transfers or no value between the rate and 1 fits."""
         uni = self.uni(among)
-        singletons = (self.counts[..., 1:, 1] * among[..., None]).sum(axis=(-3, -2, -1))
-        enough = (self.multiple_transfers(among) >= FEWEST_MULTIPLE_TRANSFERS) & (singletons > 0)
+        enough = (self.multiple_transfers(among) >= FEWEST_MULTIPLE_TRANSFERS) & (self._singletons(among) > 0)
         return np.where(enough & (uni < 1), uni, np.nan)
+
+    def _singletons(self, among: NDArray[np.bool_]) -> Floats:
+        return np.asarray((self.counts[..., 1:, 1] * among[..., None]).sum(axis=(-3, -2, -1)))
 
 
 @dataclass(frozen=True)

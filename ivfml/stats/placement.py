@@ -1,0 +1,130 @@
+"""Where one patient variable belongs in an embryo-uterus model: the four fits, their criteria and their tests."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ivfml.stats.eu import REACH, maximise_with_effects
+from ivfml.stats.fit import Floats, Ints, Mask
+from ivfml.stats.independent import independent_likelihood
+from ivfml.stats.integrated import Patients
+from ivfml.stats.newton import Derivatives, Maximum, bounded, maximise
+from ivfml.stats.transfers import Rows
+
+Placement = Literal["none", "E", "U", "both"]
+Criterion = Literal["aic", "bic"]
+Strategy = Literal["bonferroni", "global", "either", "both"]
+PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
+STRATEGIES: dict[Strategy, str] = {
+    "bonferroni": "Bonferroni",
+    "global": "Global",
+    "either": "Found in either",
+    "both": "Found in both",
+}
+# Raftery's grades of evidence, each with the difference in the criterion at which it starts.
+GRADES = {"weak": 0.0, "positive": 2.0, "strong": 6.0, "very strong": 10.0}
+DECISIVE = GRADES["strong"]
+# Only the log-likelihoods are used, and the last Newton step leaves a small fraction of this in them.
+TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One variable in each placement, with the rest of the model held as it is."""
+
+    llf: Mapping[Placement, float]
+    df: Mapping[Placement, int]
+    """The coefficients that each placement adds."""
+    n: int
+    """Transfers, which is the sample size of the BIC."""
+    converged: bool
+
+    def difference(self, placement: Placement, criterion: Criterion = "bic") -> float:
+        """The criterion, less that of the model without the variable. Lower is better."""
+        cost = math.log(self.n) if criterion == "bic" else 2.0
+        return cost * self.df[placement] - 2 * (self.llf[placement] - self.llf["none"])
+
+    def ranking(self, criterion: Criterion = "bic") -> list[Placement]:
+        return sorted(PLACEMENTS, key=lambda placement: round(self.difference(placement, criterion), 6))
+
+    def margin(self, criterion: Criterion = "bic") -> float:
+        """How far the best placement is ahead of the next."""
+        best, second, *_ = self.ranking(criterion)
+        return max(self.difference(second, criterion) - self.difference(best, criterion), 0.0)
+
+    def evidence(self, criterion: Criterion = "bic") -> str:
+        return [grade for grade, start in GRADES.items() if self.margin(criterion) >= start][-1]
+
+    def verdict(self, criterion: Criterion = "bic") -> Placement | Literal["undecided"]:
+        return self.ranking(criterion)[0] if self.margin(criterion) >= DECISIVE else "undecided"
+
+    def p_placed(self, placement: Placement) -> float:
+        """The likelihood-ratio test of a placement that was chosen beforehand."""
+        df = self.df[placement]
+        return float(chdtrc(df, 2 * (self.llf[placement] - self.llf["none"]))) if df else 1.0
+
+    def p_value(self, strategy: Strategy = "bonferroni") -> float:
+        """The smallest level at which the strategy finds an association. "either" does not hold its level."""
+        if strategy == "global":
+            return self.p_placed("both")
+        low, high = sorted((self.p_placed("E"), self.p_placed("U")))
+        return {"bonferroni": min(2 * low, 1.0), "either": low, "both": high}[strategy]
+
+
+def compare(
+    rows: Rows,
+    added: tuple[int, int],
+    start: Floats,
+    ridge: Floats,
+    patients: tuple[Ints, tuple[bool, bool]] | None = None,
+) -> tuple[Comparison, dict[Placement, Floats]]:
+    """Fit the four placements of the variable in the last `added` columns of `rows.uterus` and `rows.embryo`.
+
+    `patients` gives each row's patient and the random effects. Parameters, in and out, are those of the full model.
+    """
+    in_u, in_e = np.zeros((2, len(start)), dtype=bool)
+    first, second = len(rows.uterus), len(rows.uterus) + len(rows.embryo)
+    in_u[first - added[0] : first] = in_e[second - added[1] : second] = True
+    free: dict[Placement, Mask] = {"none": ~(in_u | in_e), "E": ~in_u, "U": ~in_e, "both": np.ones_like(in_u)}
+    full = None if patients else independent_likelihood(rows)
+
+    def widen(kept: Mask, params: Floats) -> Floats:
+        wide = np.zeros(len(kept))
+        wide[kept] = params
+        return wide
+
+    def narrow(kept: Mask, derivatives: Derivatives) -> Derivatives:
+        return derivatives[0], derivatives[1][kept], derivatives[2][kept][:, kept]
+
+    def fit(kept: Mask, begin: Floats, known: Derivatives | None = None) -> Maximum:
+        if patients:
+            found = maximise_with_effects(
+                Patients(rows.keep(kept), *patients), np.diag(ridge[kept]), begin[kept], TOLERANCE
+            )
+        else:
+            assert full is not None
+            maximiser = partial(
+                maximise,
+                lambda params: narrow(kept, full(widen(kept, params))),
+                reach=REACH,
+                tolerance=TOLERANCE,
+                at_start=known and narrow(kept, known),
+            )
+            found = bounded(maximiser, begin[kept], np.diag(ridge[kept]))
+        return replace(found, params=widen(kept, found.params))
+
+    null = fit(free["none"], start)
+    # One evaluation of the full model at the null gives all three their first step.
+    at_null = full(null.params) if full else None
+    fits = {p: null if p == "none" else fit(free[p], null.params, at_null) for p in PLACEMENTS}
+    # A model is at least as likely as those nested in it, even where their supremum lies at infinity.
+    llf = {placement: max(found.llf, null.llf) for placement, found in fits.items()}
+    llf["both"] = max(llf.values())
+    df: dict[Placement, int] = {"none": 0, "E": added[1], "U": added[0], "both": sum(added)}
+    comparison = Comparison(llf, df, len(rows), all(found.converged for found in fits.values()))
+    return comparison, {placement: found.params for placement, found in fits.items()}
