@@ -33,6 +33,10 @@ DECISIVE = GRADES["strong"]
 TOLERANCE = 1e-2
 
 
+def grade(lead: float) -> str:
+    return [name for name, start in GRADES.items() if lead >= start][-1]
+
+
 @dataclass(frozen=True)
 class Comparison:
     """One variable in each placement, with the rest of the model held as it is."""
@@ -58,7 +62,7 @@ class Comparison:
         return max(self.difference(second, criterion) - self.difference(best, criterion), 0.0)
 
     def evidence(self, criterion: Criterion = "bic") -> str:
-        return [grade for grade, start in GRADES.items() if self.margin(criterion) >= start][-1]
+        return grade(self.margin(criterion))
 
     def verdict(self, criterion: Criterion = "bic") -> Placement | Literal["undecided"]:
         return self.ranking(criterion)[0] if self.margin(criterion) >= DECISIVE else "undecided"
