@@ -89,7 +89,7 @@ FAMILY = Family(
     exhibits=_exhibits,
     analyse=_analyse,
     limits=(
-        "The chances within two and three retrievals are for a patient who goes on with the same source of eggs. They "
+        "The chances within two and three retrievals are for a patient who goes on with the same eggs. They "
         "assume that those who stopped would have done as well as similar patients who went on, which may flatter them.",
         "The gate judges the chance from one retrieval; the dossier checks the cumulative chances.",
         "Only retrievals that the export shows or counts are known; treatment elsewhere is not.",

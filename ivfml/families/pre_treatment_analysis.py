@@ -16,10 +16,10 @@ from ivfml.families.transfer_fit import with_blanks
 from ivfml.validation.discrimination import auc
 
 _FEWEST_AT_RISK = 10
-_OBSERVED = ["If all go on", "If all go on low", "If all go on high", "With dropout"]
+_OBSERVED = ["If all go on", "If all go on low", "If all go on high", "Birth so far"]
 _NOTE = (
     "'If all go on' is the Kaplan-Meier estimate with Greenwood's 95% interval: those who stop, change their source "
-    "of eggs or have no mature outcome yet are taken to do as well as those who went on. 'With dropout' counts them "
+    "of eggs or have no mature outcome yet are taken to do as well as those who went on. 'Birth so far' counts them "
     f"as no birth. A figure needs {_FEWEST_AT_RISK} patients at that retrieval."
 )
 

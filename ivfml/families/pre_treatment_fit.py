@@ -9,7 +9,7 @@ import pandas as pd
 from ivfml.data.outcome import Floats
 from ivfml.families.family import Training, Tuned
 from ivfml.families.regression import fit_linear, tune_linear
-from ivfml.predictors.encoding import Variable, variable, variables
+from ivfml.predictors.encoding import ENOUGH_TO_LEARN, Variable, variable, variables
 from ivfml.predictors.features import available, everything
 from ivfml.predictors.linear import Linear
 
@@ -27,14 +27,15 @@ _RIDGES = (30.0, 8.0, 2.0)
 def _terms(training: Training, others: Iterable[str]) -> tuple[Variable, ...]:
     rows = training.rows
     bends = int(np.searchsorted([300, 1_500, 10_000], len(rows)))
+    prefix = "own_" if "donor_eggs" in training.inputs else ""
     shaped = (
         variable(rows, "oocyte_age", bends=bends + 1),
         variable(rows, ATTEMPT, edges=range(1, RETRIEVALS)),
-        *(variable(rows, name, log=True, bends=bends // 2) for name in available(_RESERVE, training.inputs)),
+        *(variable(rows, prefix + name, log=True, bends=bends // 2) for name in available(_RESERVE, training.inputs)),
     )
     rest = [name for name in others if name not in ("oocyte_age", ATTEMPT, *_RESERVE)]
     # A patient's own age differs from her eggs' only with a donor.
-    if "age" in rest and (rows["donor_eggs"] == 1).sum() < 20:
+    if "age" in rest and (rows["donor_eggs"] == 1).sum() < ENOUGH_TO_LEARN:
         rest.remove("age")
     return (*(each for each in shaped if each), *variables(rows, rest, bends=bends // 2))
 

@@ -61,7 +61,19 @@ def _at_least(label: str, column: str, least: float, read: str | None = None) ->
     return Feature(label, (column,), lambda rows: np.heaviside(numbers(rows, read or column) - least, 1.0))
 
 
+def _own_reserve(column: str, for_donor: float) -> Feature:
+    """A recipient's ovarian reserve says nothing of her donor's, so every recipient gets one value."""
+
+    def compute(rows: pd.DataFrame) -> Floats:
+        return np.where(numbers(rows, "donor_eggs") == 1, for_donor, numbers(rows, column))
+
+    return Feature(f"{COLUMNS[column].label}, with own eggs", (column, "donor_eggs"), compute)
+
+
 FEATURES = {
+    "own_amh": _own_reserve("amh", 3),
+    "own_afc": _own_reserve("afc", 15),
+    "own_fsh": _own_reserve("fsh", 6),
     "fertilization_rate": _ratio("Share of oocytes fertilized", "fertilized", "oocytes"),
     "eight_cell_rate": _ratio("Share of embryos with eight cells", "eight_cell_embryos", "fertilized"),
     "blastocyst_rate": _ratio("Share of embryos that became blastocysts", "blastocysts", "fertilized"),
@@ -88,6 +100,10 @@ _USUAL = (
     "best_grade",
     "worst_grade",
 )
+
+
+def measured(rows: pd.DataFrame, feature: str) -> Floats:
+    return FEATURES[feature].compute(rows) if feature in FEATURES else numbers(rows, feature)
 
 
 def columns_of(feature: str) -> tuple[str, ...]:
