@@ -1,0 +1,51 @@
+"""`ivfml serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ivfml.cli.console import err, out
+from ivfml.errors import UsageError
+
+PORT = 8000
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = PORT,
+    host: Annotated[str, typer.Option(help="The address to listen on. The default is this machine only.")] = LOOPBACK[
+        0
+    ],
+    certificate: Annotated[
+        Path | None, typer.Option(exists=True, help="Serve HTTPS with this PEM certificate.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(exists=True, help="The certificate's private key.")] = None,
+    url: Annotated[str, typer.Option(help="The address that users open, when a proxy stands in front.")] = "",
+) -> None:
+    """Serve the review and counselling pages and the prediction API."""
+    from ivfml.operations.network import Network
+
+    network = Network.open()
+    if key and not certificate:
+        raise UsageError("--key needs --certificate.")
+    if host not in LOOPBACK and not (certificate or url):
+        raise UsageError(
+            "Beyond this machine, passwords and patients' values need HTTPS. Give --certificate and --key, "
+            "or the --url of the proxy that provides it."
+        )
+
+    from ivfml.web import app
+    from ivfml.web.accounts import sign_in_link
+
+    application = app.create_app(network, https=bool(certificate) or url.startswith("https:"))
+    server = app.server(application, certificate, key)
+    with app.listen(host, port) as listener:
+        name = f"[{host}]" if ":" in host else host
+        address = url or f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
+        out.print(f"Serving {network.root} at {address}", soft_wrap=True)
+        if first := application.state.site.accounts.first_link():
+            out.print(f"Sign in, once, with {sign_in_link(address, first)}", soft_wrap=True)
+        else:
+            err.print("For a new sign-in link, run: ivfml users link NAME", style="dim")
+        server.run([listener])

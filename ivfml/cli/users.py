@@ -1,0 +1,103 @@
+"""`ivfml users` and `ivfml tokens`: who may use the pages and the API."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ivfml.cli.console import AsJson, err, out, print_json, table
+from ivfml.cli.serve import LOOPBACK, PORT
+from ivfml.errors import UsageError
+from ivfml.web.roles import Kind, Role
+
+if TYPE_CHECKING:
+    from ivfml.web.accounts import Accounts
+
+ADDRESS = f"http://{LOOPBACK[0]}:{PORT}"
+AsRole = Annotated[Role, typer.Option(help="A reviewer can also approve, reject and roll back.")]
+Clinics = Annotated[list[str] | None, typer.Option("--clinic", help="A clinic that it may see. Repeat for several.")]
+Every = Annotated[bool, typer.Option("--all-clinics", help="Every clinic, those added later too.")]
+Address = Annotated[str, typer.Option(help="The server's address, for the link.")]
+
+users = typer.Typer(help="People who may sign in to `ivfml serve`.", no_args_is_help=True)
+tokens = typer.Typer(help="Tokens for software that calls the API.", no_args_is_help=True)
+
+
+@users.command("add")
+def add_user(
+    name: str, role: AsRole = Role.VIEWER, clinic: Clinics = None, every: Every = False, url: Address = ADDRESS
+) -> None:
+    """Add a user, and print a sign-in link to pass on."""
+    _print_link(url, _add(name, Kind.USER, role, clinic, every))
+
+
+@users.command("link")
+def link(name: str, url: Address = ADDRESS) -> None:
+    """Print a new sign-in link. The user's password, sessions and earlier links stop working."""
+    _print_link(url, _accounts().reset(name))
+
+
+@users.command("list")
+def list_users(as_json: AsJson = False) -> None:
+    """List the users."""
+    _list(Kind.USER, as_json)
+
+
+@users.command("remove")
+def remove_user(name: str) -> None:
+    """Remove a user, who is signed out at once."""
+    _accounts().remove(name, Kind.USER)
+    out.print(f"Removed {name}.")
+
+
+@tokens.command("add")
+def add_token(name: str, role: AsRole = Role.VIEWER, clinic: Clinics = None, every: Every = False) -> None:
+    """Make a token, and print it."""
+    out.print(_add(name, Kind.TOKEN, role, clinic, every), soft_wrap=True)
+    err.print("Keep it now: only its hash is stored.", style="dim")
+
+
+@tokens.command("list")
+def list_tokens(as_json: AsJson = False) -> None:
+    """List the tokens' names."""
+    _list(Kind.TOKEN, as_json)
+
+
+@tokens.command("revoke")
+def revoke_token(name: str) -> None:
+    """Revoke a token, at once."""
+    _accounts().remove(name, Kind.TOKEN)
+    out.print(f"Revoked {name}.")
+
+
+def _accounts(clinics: list[str] | None = None) -> "Accounts":
+    from ivfml.operations.network import Network
+    from ivfml.web.accounts import Accounts
+
+    network = Network.open()
+    for clinic in clinics or ():
+        network.require(clinic)
+    return Accounts(network.record.engine)
+
+
+def _add(name: str, kind: Kind, role: Role, clinics: list[str] | None, every: bool) -> str:
+    if bool(clinics) == every:
+        raise UsageError("Give either --clinic, once or more, or --all-clinics.")
+    return _accounts(clinics).add(name, kind, role, None if every else clinics)
+
+
+def _print_link(url: str, key: str) -> None:
+    from ivfml.web.accounts import HOUR, LIFETIME, Purpose, sign_in_link
+
+    out.print(sign_in_link(url, key), soft_wrap=True)
+    err.print(f"The link works once, within {LIFETIME[Purpose.LINK] // HOUR} hours.", style="dim")
+
+
+def _list(kind: Kind, as_json: bool) -> None:
+    accounts = _accounts().all(kind)
+    if as_json:
+        print_json({f"{kind}s": [{"name": a.name, "role": a.role, "clinics": a.clinics} for a in accounts]})
+        return
+    listing = table("Name", "Role", "Clinics")
+    for account in accounts:
+        listing.add_row(account.name, account.role, "all" if account.clinics is None else ", ".join(account.clinics))
+    out.print(listing if accounts else f"No {kind}s yet. Add one with: ivfml {kind}s add NAME --clinic CLINIC")

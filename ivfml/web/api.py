@@ -1,0 +1,147 @@
+"""The JSON API, for clinic software."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic_core import to_json
+
+from ivfml.data.schema import COLUMNS, Column, Kind, Moment
+from ivfml.families.inputs import Input
+from ivfml.operations.serving import champion
+from ivfml.operations.status import Row
+from ivfml.registry.entries import Decision
+from ivfml.web.failures import BadInputError, Failure
+from ivfml.web.guard import own_clinic, reviewer
+from ivfml.web.predictions import Answer, answer, check_fields
+from ivfml.web.reviews import Action, Choice, decide
+from ivfml.web.site import network, standings
+
+MOST_PATIENTS = 10_000
+MOST_FIELDS = 200
+LONGEST_VALUE = 200
+
+_Number = Annotated[int, Field(gt=-(10**15), lt=10**15)] | Annotated[float, Field(allow_inf_nan=False)]
+_Text = Annotated[str, StringConstraints(max_length=LONGEST_VALUE)]
+
+
+def _described(column: Column) -> dict[str, object]:
+    types = {Kind.FLAG: ["boolean", "integer"], Kind.ASSAY: ["number", "string"], Kind.COUNT: ["integer"]}
+    schema = {
+        "title": column.label,
+        "description": column.unit or None,
+        "type": [*types.get(column.kind, ["number" if column.numeric else "string"]), "null"],
+        "minimum": column.low,
+        "maximum": column.high,
+        "enum": [*column.codes, None] if column.codes else None,
+    }
+    return {key: value for key, value in schema.items() if value is not None}
+
+
+Patient = Annotated[
+    dict[str, bool | _Number | _Text | None],
+    Field(
+        max_length=MOST_FIELDS,
+        strict=True,
+        title="Patient",
+        description="One cycle, in native columns and the clinic's own. The model's route lists those that it reads.",
+        json_schema_extra={
+            "properties": {name: _described(c) for name, c in COLUMNS.items() if c.moment is not Moment.OUTCOME}
+        },
+        examples=[{"age": 34, "cycle_type": "fresh", "embryo_day": 5, "embryos_transferred": 1}],
+    ),
+]
+
+
+class Batch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patients: list[Patient] = Field(min_length=1, max_length=MOST_PATIENTS, fail_fast=True)
+
+
+class Prediction(BaseModel):
+    """A `p_<event>` for each of the model's events, null where there is a `reason`, and the family's other answers."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model_version: int
+    reason: str = Field(description="Why the patient is out of scope; empty when there is a prediction.")
+    flags: str = Field(description="Cautions, such as an input outside the training range.")
+
+
+class Predictions(BaseModel):
+    predictions: list[Prediction]
+
+
+class Status(BaseModel):
+    results: list[Row]
+
+
+class Served(BaseModel):
+    model_version: int
+    validated_until: date
+    events: list[str]
+    inputs: list[Input]
+
+
+def _failures(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Failure, "description": meaning} for status, meaning in meanings.items()}
+
+
+router = APIRouter(prefix="/api/v1", responses=_failures({401: "No valid token."}))
+model_router = APIRouter(
+    prefix="/api/v1/clinics/{clinic}/models/{family}",
+    dependencies=[Depends(own_clinic)],
+    responses=_failures(
+        {
+            401: "No valid token.",
+            403: "The token has no right to this clinic or action.",
+            404: "No such clinic, family or version.",
+            409: "No model serves, or the decision cannot be made.",
+            413: "The body is too large.",
+            422: "Bad input; `problems` names each field.",
+        }
+    ),
+)
+
+
+@model_router.post("/predict", response_model=Prediction, summary="Predict for one patient")
+async def predict(
+    request: Request, clinic: str, family: str, patient: Annotated[Patient, Body()], explain: bool = False
+) -> Response:
+    return _json(await request.app.state.singles.ask((clinic, family, explain), patient))
+
+
+@model_router.post("/predict-batch", response_model=Predictions, summary="Predict for many patients, in order")
+def predict_batch(request: Request, clinic: str, family: str, batch: Batch, explain: bool = False) -> Response:
+    serving = champion(network(request), clinic, family)
+    check_fields(serving.model, batch.patients)
+    answers = answer(serving, batch.patients, explain)
+    if wrong := [(row, found) for row, found in enumerate(answers) if isinstance(found, list)]:
+        raise BadInputError(problem.model_copy(update={"row": row}) for row, found in wrong for problem in found)
+    return _json({"predictions": answers})
+
+
+@model_router.get("", summary="The model that serves, and its inputs")
+def served(request: Request, clinic: str, family: str) -> Served:
+    serving = champion(network(request), clinic, family)
+    model = serving.model
+    events = [event.name for event in model.outcome.events]
+    return Served(
+        model_version=serving.version, validated_until=model.validated_until, events=events, inputs=model.inputs
+    )
+
+
+@model_router.post("/decisions/{action}", dependencies=[Depends(reviewer)], summary="Approve, reject or roll back")
+def make_decision(request: Request, clinic: str, family: str, action: Action, choice: Choice) -> Decision:
+    return decide(request, clinic, family, action, choice)
+
+
+@router.get("/status", summary="Champions and verdicts of the token's clinics")
+def status(request: Request) -> Status:
+    return Status(results=standings(request))
+
+
+def _json(document: Answer | dict[str, Any]) -> Response:
+    return Response(to_json(document, inf_nan_mode="null"), media_type="application/json")

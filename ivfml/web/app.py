@@ -1,0 +1,87 @@
+"""The web application, and the one process that serves it."""
+
+import hashlib
+import socket
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.sessions import SessionMiddleware
+
+from ivfml.errors import UsageError
+from ivfml.operations.network import Network
+from ivfml.web import api, counselling, pages, reviews, sign_in
+from ivfml.web.accounts import LIFETIME, Purpose
+from ivfml.web.failures import Discreet, explain_failures
+from ivfml.web.guard import Guard
+from ivfml.web.predictions import Singles
+from ivfml.web.site import Site
+
+LARGEST_BODY = 16 * 2**20
+LARGEST_FORM = 64 * 2**10
+
+
+def create_app(network: Network, *, https: bool = False) -> FastAPI:
+    site = Site.of(network)
+    sessions = Middleware(
+        SessionMiddleware,
+        secret_key=site.secret,
+        # Browsers share cookies between ports, so each workspace names its own.
+        session_cookie=f"ivfml-{hashlib.sha256(site.secret.encode()).hexdigest()[:8]}",
+        max_age=LIFETIME[Purpose.SESSION],
+        https_only=https,
+    )
+    app = FastAPI(
+        title="ivfml",
+        summary="Predictions from each clinic's champion models.",
+        version=version("ivfml"),
+        # FastAPI's own documentation pages load scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        max_body_size=LARGEST_BODY,
+        middleware=[sessions, Middleware(Discreet), Middleware(Guard)],
+    )
+    app.state.site, app.state.singles, app.state.tries = site, Singles(network), sign_in.Tries()
+    explain_failures(app)
+    app.include_router(api.model_router)
+    app.include_router(api.router)
+    for module in (pages, reviews, counselling):
+        app.include_router(module.router, include_in_schema=False, max_body_size=LARGEST_FORM)
+        app.include_router(module.clinic_router, include_in_schema=False, max_body_size=LARGEST_FORM)
+    app.include_router(sign_in.router, include_in_schema=False, max_body_size=LARGEST_FORM)
+
+    # The guard checks tokens before routing, so FastAPI cannot find the scheme by itself.
+    described = app.openapi()
+    described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    described["security"] = [{"token": []}]
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+
+
+def server(app: FastAPI, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
+    # There is no access log: a sign-in link is a URL.
+    config = uvicorn.Config(
+        app,
+        access_log=False,
+        log_level="warning",
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        timeout_graceful_shutdown=5,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise UsageError(f"Cannot use the certificate and key: {error}") from None
+    return uvicorn.Server(config)

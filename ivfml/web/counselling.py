@@ -1,0 +1,124 @@
+"""Counselling pages. A patient's values arrive in a form's body, go back in the page, and are kept nowhere."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from ivfml.data.patients import patients_from
+from ivfml.operations import serving
+from ivfml.operations.serving import Champion, NoChampionError
+from ivfml.validation.evidence import Evidence
+from ivfml.web.forms import Field, cautions, fields_of, in_words
+from ivfml.web.frequencies import Frequency, frequency
+from ivfml.web.guard import Posted, for_one_clinic
+from ivfml.web.predictions import Answer, needed
+from ivfml.web.site import clinics, network, redirect, render, standings
+from ivfml.web.topics import FAMILY_TITLES, TOPICS, Topic
+
+USUAL_NUMBER = {"embryos_transferred": "Embryos you would usually advise for her"}
+
+router = APIRouter()
+clinic_router = for_one_clinic()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    answer: Answer
+    chances: Mapping[str, Frequency]
+    """By the name of the answer's column, without `p_`. Empty where the model gives no number."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Result:
+    problems: Mapping[str, str]
+    scenarios: list[Scenario] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+
+@router.get("/counselling")
+def choose_clinic(request: Request) -> Response:
+    own = clinics(request)
+    if len(own) == 1:
+        return redirect(request.app.url_path_for("choose_topic", clinic=own[0]))
+    return render(request, "clinics.html", clinics=own)
+
+
+@clinic_router.get("/counselling")
+def choose_topic(request: Request, clinic: str) -> Response:
+    served = {row.family for row in standings(request, clinic) if row.champion is not None}
+    return render(request, "topics.html", clinic=clinic, served=served)
+
+
+@clinic_router.get("/counselling/{topic}")
+def ask(request: Request, clinic: str, topic: str) -> Response:
+    return _consultation(request, clinic, topic, None)
+
+
+@clinic_router.post("/counselling/{topic}")
+def tell(request: Request, clinic: str, topic: str, form: Posted) -> Response:
+    return _consultation(request, clinic, topic, {name: str(value).strip() for name, value in form.items()})
+
+
+def _consultation(request: Request, clinic: str, name: str, typed: Mapping[str, str] | None) -> Response:
+    if name not in TOPICS:
+        raise HTTPException(404, "There is no such counselling page.")
+    topic, why = TOPICS[name], {}
+    for family in topic.families:
+        try:
+            champion = serving.champion(network(request), clinic, family)
+            break
+        except NoChampionError as error:
+            why[FAMILY_TITLES[family]] = str(error)
+    else:
+        return render(request, "no_champion.html", clinic=clinic, topic=topic, why=why)
+
+    report = serving.report(network(request), clinic, family, champion.version)
+    fields = fields_of(champion.model, USUAL_NUMBER if topic.compares_embryos else {})
+    values = {each.name: (typed or {}).get(each.name, "") for each in fields}
+    result = None if typed is None else _result(champion, topic, fields, values, report.evidence)
+    return render(
+        request,
+        "consultation.html",
+        422 if result and result.problems else 200,
+        clinic=clinic,
+        topic=topic,
+        champion=champion,
+        report=report,
+        row=next(row for row in standings(request, clinic) if row.family == family),
+        fields=fields,
+        values=values,
+        result=result,
+        today=date.today(),
+    )
+
+
+def _result(
+    champion: Champion, topic: Topic, fields: list[Field], values: Mapping[str, str], evidence: Evidence
+) -> Result:
+    model = champion.model
+    patients = patients_from([values], model.extra_columns)
+    problems = {each.name: "is needed" for each in fields if each.required and not values[each.name]}
+    problems |= {name: texts.iloc[0] for name, texts in patients.fields.items()}
+    if problems:
+        return Result(problems)
+    if topic.compares_embryos:
+        tables = [model.what_if(patients.cycles, embryos) for embryos in (1, 2)]
+    else:
+        tables = [model.predict(patients.cycles)]
+    answers = [table.to_dict("records")[0] for table in tables]
+    if name := needed(model, answers[0]["reason"]):
+        return Result({name: "is needed"})
+
+    def scenario(answer: Answer) -> Scenario:
+        chances = {
+            name.removeprefix("p_"): frequency(chance, name.removeprefix("p_"), evidence)
+            for name, chance in answer.items()
+            if name.startswith("p_") and isinstance(chance, float) and 0 <= chance <= 1
+        }
+        return Scenario(answer, chances, in_words(str(answer["reason"]), fields))
+
+    flags = dict.fromkeys(flag for answer in answers for flag in answer["flags"].split("; "))
+    return Result({}, list(map(scenario, answers)), cautions("; ".join(flags), fields))

@@ -1,0 +1,68 @@
+"""The questions that counselling pages answer, and what the pages call each family."""
+
+from dataclasses import dataclass
+
+from ivfml.families.options import FAMILY_NAMES
+from ivfml.reports.page import words
+
+_TITLES = {
+    "pre_treatment": "Before treatment",
+    "live_birth": "This retrieval",
+    "next_cycle": "Next cycle",
+    "multi_cycle": "This transfer",
+    "transfer": "Transfer planning",
+    "embryo_uterus": "Embryo and uterus",
+    "ectopic": "Ectopic risk",
+}
+FAMILY_TITLES = _TITLES | {name: words(name) for name in FAMILY_NAMES if name not in _TITLES}
+
+
+@dataclass(frozen=True)
+class Topic:
+    title: str
+    question: str
+    families: tuple[str, ...]
+    """The first with a champion answers."""
+    outcome: str = ""
+    """Ends the sentence "About 35 in 100 patients like this ..."."""
+    compares_embryos: bool = False
+
+
+TOPICS = {
+    "before-treatment": Topic(
+        "Before treatment",
+        "What is the chance of a baby within one, two or three egg retrievals?",
+        ("pre_treatment",),
+        "have a baby from their next egg retrieval",
+    ),
+    "this-retrieval": Topic(
+        "This retrieval",
+        "Now that the embryos are known, what is the chance of a baby from them, frozen ones included?",
+        ("live_birth",),
+        "have a baby from this egg retrieval",
+    ),
+    "one-or-two": Topic(
+        "One embryo or two",
+        "What does a second embryo add to the chance of a baby, and to the risk of twins?",
+        ("transfer", "embryo_uterus"),
+        compares_embryos=True,
+    ),
+    "this-transfer": Topic(
+        "This transfer",
+        "What is the chance of a baby from this transfer, given earlier attempts?",
+        ("multi_cycle",),
+        "have a baby from this transfer",
+    ),
+    "ectopic": Topic(
+        "Ectopic risk",
+        "From the hCG results on days 14 and 21, how likely is an ectopic pregnancy?",
+        ("ectopic",),
+        "have an ectopic pregnancy",
+    ),
+    "next-cycle": Topic(
+        "Next cycle",
+        "After a retrieval without a birth, what is the chance of a baby from the next?",
+        ("next_cycle",),
+        "have a baby from their next egg retrieval",
+    ),
+}
