@@ -1,1 +1,5 @@
 """Prefect flows: order, fan-out and schedule."""
+
+from ivfml.offline import go_offline
+
+go_offline()

@@ -1,1 +1,29 @@
 """The command line."""
+
+import gc
+import os
+import sys
+import warnings
+
+from ivfml.errors import UsageError
+from ivfml.offline import go_offline
+from ivfml.operations.faults import DEBUG, describe
+
+
+def main() -> None:
+    go_offline()
+    if not os.environ.get(DEBUG):
+        # A library's warning means nothing to a user and may quote a cell. Child processes read the variable.
+        warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"
+    from ivfml.cli.app import app
+    from ivfml.cli.console import err
+
+    try:
+        app(prog_name="ivfml")
+    except Exception as error:
+        err.print(f"Error: {describe(error)}", style="red", soft_wrap=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        # Collecting the libraries' millions of objects on the way out takes seconds and frees nothing of use.
+        gc.freeze()

@@ -1,0 +1,70 @@
+"""Starting a retraining. When nothing is due, no server starts and neither Prefect nor MLflow is imported."""
+
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from ivfml.flows import server
+from ivfml.flows.progress import PROGRESS, Progress
+from ivfml.operations import settling, status
+from ivfml.operations.mirror import MirrorError
+from ivfml.operations.network import Network
+from ivfml.operations.orders import CheckOrder
+from ivfml.operations.planning import Plan, Request
+from ivfml.operations.settling import Retrained
+from ivfml.tasks import workers
+from ivfml.workspace import changes
+
+
+def retrain(network: Network, request: Request, progress: Progress | None = None) -> list[Retrained]:
+    """Bring every requested model up to date. One run works at a time; another waits for it."""
+    progress = progress or Progress()
+    with network.record.lock("retrain", lambda: progress.notice("Waiting for another retraining to finish.")):
+        if not request.reproduce and changes.commit_settings(network.root):
+            progress.notice("Committed the changed settings.")
+        plan = Plan(network, request)
+        results = settling.carry_over(plan)
+        if plan.due:
+            results += _run(plan, progress)
+        try:
+            network.mirror.catch_up()
+        except MirrorError as error:
+            progress.notice(str(error))
+        if not request.reproduce:
+            settling.publish_metrics(network)
+    return sorted(results, key=status.in_order)
+
+
+def _run(plan: Plan, progress: Progress) -> list[Retrained]:
+    network, services = plan.network, plan.network.services
+    progress.stage("Starting Prefect, MLflow and the workers")
+    with ExitStack() as stack:
+        # Three slow starts side by side: Prefect's server, the workers' imports and this process's own.
+        prefect = stack.enter_context(server.started(network.state, services.prefect_api))
+        pool = None
+        if not services.dask_address:
+            checking = any(isinstance(each, CheckOrder) for each in plan.checks.values())
+            pool = stack.enter_context(workers.local(services.workers, checking=checking))
+        from ivfml.flows.retraining import retrain as flow
+
+        if not plan.request.reproduce:
+            with suppress(MirrorError), network.mirror.tracker():
+                pass
+        stack.callback(PROGRESS.reset, PROGRESS.set(progress))
+        clinics = ", ".join(sorted({item.clinic for item in plan.due}))
+        name = f"{'reproduce' if plan.request.reproduce else 'retrain'} {clinics[:60]} at {plan.request.revision[:8]}"
+        runner = _runner(pool, services.dask_address)
+        with prefect.connected():
+            results: list[Retrained] = flow.with_options(task_runner=runner, flow_run_name=name)(
+                str(network.root), plan.request
+            )
+        return results
+
+
+def _runner(pool: workers.Pool | None, dask_address: str | None) -> Any:
+    if pool:
+        from prefect.task_runners import ThreadPoolTaskRunner
+
+        return ThreadPoolTaskRunner(max_workers=pool.size)
+    from prefect_dask import DaskTaskRunner
+
+    return DaskTaskRunner(address=dask_address)

@@ -1,0 +1,148 @@
+"""The retraining flow: check each new export, fit each due model, and settle each result as it arrives."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prefect import flow, get_client
+from prefect.client.schemas.filters import TaskRunFilter
+from prefect.client.schemas.objects import TERMINAL_STATES
+from prefect.futures import PrefectFuture, as_completed
+from prefect.runtime import flow_run
+from prefect.utilities.annotations import quote
+
+from ivfml.flows.progress import PROGRESS, Progress
+from ivfml.flows.server import RECORDING_SECONDS
+from ivfml.operations.faults import describe
+from ivfml.operations.mirror import MirrorError
+from ivfml.operations.network import Network
+from ivfml.operations.orders import Fit
+from ivfml.operations.planning import Item, Plan, Request
+from ivfml.operations.quality import Quality
+from ivfml.operations.settling import Retrained
+from ivfml.promotion.verdict import Verdict
+from ivfml.registry.entries import Result
+from ivfml.tasks import retraining as tasks
+from ivfml.tasks.workers import POOL
+
+T = TypeVar("T")
+
+
+@flow(name="retrain", persist_result=False)
+def retrain(workspace: str, request: Request) -> list[Retrained]:
+    """Run it through `ivfml.flows.launch.retrain`, which holds the lock and starts the services."""
+    plan = Plan(Network.open(Path(workspace), catch_up=False), request)
+    run = _Run(plan, PROGRESS.get(Progress()), mirroring=not request.reproduce)
+    try:
+        run.check_exports()
+        run.progress.stage("Training and validating", len(plan.due))
+        due = plan.due
+        while due:
+            due = [item for item, fit in run.fits(due) if not run.settle(item, fit)]
+    finally:
+        # After an interruption Prefect would wait for the fits in hand.
+        if pool := POOL.get():
+            pool.close()
+    run.progress.stage("Finishing")
+    _await_task_records(run.tasks)
+    return run.results
+
+
+@dataclass
+class _Run:
+    plan: Plan
+    progress: Progress
+    mirroring: bool
+    checks: dict[str, Quality] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why an export could not be checked. Like `checks`, by the export's digest."""
+    results: list[Retrained] = field(default_factory=list)
+    tasks: int = 0
+
+    def check_exports(self) -> None:
+        running = {}
+        for key, order in self.plan.checks.items():
+            if isinstance(order, Quality):
+                self.checks[key] = order
+            else:
+                running[tasks.check.submit(f"check {order.export.clinic}", _unopened(order))] = key
+        self.progress.stage("Checking exports", len(running))
+        for key, check in self._outcomes(running):
+            self.progress.step()
+            if isinstance(check, str):
+                self.faults[key] = check
+                continue
+            self.checks[key] = check
+            if self.plan.request.reproduce:
+                continue
+            self.plan.network.record.append(notes=[check.note])
+            if check.accepted and (problems := check.report.problems):
+                self.progress.notice(
+                    f"{check.clinic}: {check.report.rows_used:,} of {check.report.rows_in:,} rows are used, and the "
+                    f"checks made {len(problems)} finding(s). See `ivfml quality {check.clinic}`."
+                )
+
+    def fits(self, items: list[Item]) -> Iterator[tuple[Item, Fit]]:
+        running, unfit = {}, []
+        for item in items:
+            if fault := self.faults.get(item.export.digest):
+                unfit.append((item, _failed(item, [fault], final=False)))
+            elif refusals := self.checks[item.export.digest].report.refusals:
+                unfit.append((item, _failed(item, ["The export was refused.", *refusals], final=True)))
+            else:
+                running[tasks.fit.submit(f"fit {item.name}", _unopened(self.plan.fit_order(item, self.checks)))] = item
+        yield from unfit
+        for item, fit in self._outcomes(running):
+            yield item, _failed(item, [fit], final=False) if isinstance(fit, str) else fit
+
+    def settle(self, item: Item, fit: Fit) -> bool:
+        """False if the model must be judged again, against a new champion."""
+        self.tasks += 1
+        result = tasks.settle(f"settle {item.name}", self.plan, _unopened(item), _unopened(fit))
+        if result is None:
+            return False
+        self.results.append(result)
+        self.progress.step(result)
+        try:
+            if self.mirroring:
+                self.plan.network.mirror.catch_up()
+        except MirrorError:
+            # It is tried once more after the flow, rather than after every model.
+            self.mirroring = False
+        return True
+
+    def _outcomes(self, running: dict[PrefectFuture[T], Any]) -> Iterator[tuple[Any, T | str]]:
+        """As each task ends: what it was for, and its value or what went wrong."""
+        self.tasks += len(running)
+        for future in as_completed(list(running)):
+            outcome: T | str
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = describe(error)
+            yield running.pop(future), outcome
+
+
+def _failed(item: Item, reasons: list[str], *, final: bool) -> Fit:
+    about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage}
+    return Fit(result=Result(**about, verdict=Verdict.ERROR, reasons=reasons, final=final))
+
+
+def _await_task_records(count: int) -> None:
+    """The server records tasks some time after they end, and an embedded one would be stopped before the last."""
+    ended = TaskRunFilter.model_validate(
+        {"flow_run_id": {"any_": [flow_run.id]}, "state": {"type": {"any_": list(TERMINAL_STATES)}}}
+    )
+    deadline = time.monotonic() + RECORDING_SECONDS
+    with get_client(sync_client=True) as client:
+        while count and time.monotonic() < deadline:
+            if client.read_task_runs(task_run_filter=ended, offset=count - 1, limit=1):
+                return
+            time.sleep(0.1)
+
+
+def _unopened(argument: object) -> Any:
+    """Prefect would otherwise walk every field of an argument, looking for futures."""
+    return quote(argument)

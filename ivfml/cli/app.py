@@ -1,0 +1,51 @@
+"""The table of commands. Each imports what it needs only when it runs."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from ivfml.cli.analyse import analyse
+from ivfml.cli.check import check
+from ivfml.cli.monitor import monitor
+from ivfml.cli.predict import predict
+from ivfml.cli.retrain import retrain, status
+from ivfml.cli.reviews import approve, history, reject, review, rollback
+from ivfml.cli.serve import serve
+from ivfml.cli.users import tokens, users
+from ivfml.cli.validate import validate
+from ivfml.cli.workspace import add, demo, init, quality
+
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Start": [demo, init],
+    "Data": [check, add, quality],
+    "Models": [retrain, status, monitor],
+    "Decisions": [review, approve, reject, rollback, history],
+    "Use": [predict, serve],
+    "Research": [analyse, validate],
+}
+GROUPS = {"users": users, "tokens": tokens}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+for name, group in GROUPS.items():
+    app.add_typer(group, name=name, rich_help_panel="Access")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"ivfml {version('ivfml')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Keep a fertility network's outcome models current and validated. Commands act on the workspace you are in."""

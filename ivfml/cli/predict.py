@@ -1,0 +1,35 @@
+"""`ivfml predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ivfml.cli.arguments import Clinic, Family
+from ivfml.cli.console import warn
+
+
+def predict(
+    clinic: Clinic,
+    family: Family,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Patients, one cycle a row. No outcomes are needed.")],
+    layout: Annotated[str | None, typer.Option(help="A built-in layout or a layout file, if not native.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the inputs that move each chance most.")] = False,
+) -> None:
+    """Write the champion's predictions as CSV, one row for each input row."""
+    from ivfml.operations import serving
+    from ivfml.operations.network import Network
+
+    champion = serving.champion(Network.open(), clinic, family)
+
+    from ivfml.operations.predicting import predict_file
+
+    predicted = predict_file(champion, file, layout, explain=explain)
+    predicted.write_csv(sys.stdout.buffer)
+    if champion.override:
+        warn(f"This model serves because the gate was overridden by {champion.override}")
+    if predicted.ignored:
+        warn(f"These columns were not read: {', '.join(predicted.ignored)}.")
+    if predicted.unscored:
+        warn(f"{predicted.unscored:,} of {len(predicted.table):,} rows have no number; `reason` says why.")

@@ -1,0 +1,79 @@
+"""The table that `retrain` and `status` print: what happened, and what to do next."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.text import Text
+
+from ivfml.cli.console import out, say, table
+from ivfml.operations.status import Row
+from ivfml.promotion.verdict import Verdict
+
+VERDICTS = {
+    Verdict.PASS: ("pass", "green"),
+    Verdict.FAIL: ("fail", "red"),
+    Verdict.INSUFFICIENT_EVIDENCE: ("insufficient evidence", "yellow"),
+    Verdict.NOT_APPLICABLE: ("not applicable", "dim"),
+    Verdict.ERROR: ("error", "bold red"),
+}
+
+
+def verdict(value: Verdict) -> Text:
+    return Text(*VERDICTS[value])
+
+
+def print_results(rows: Sequence[Row], happened: Sequence[str] = ()) -> None:
+    drawn = table(
+        "Family", "Verdict", "AUC", "Control", "O/E", "Cycles", "Champion", *(["This run"] if happened else [])
+    )
+    drawn.collapse_padding = True
+    events = iter(happened)
+    for clinic, own in groupby(rows, lambda row: row.clinic):
+        drawn.add_row(Text(clinic, "bold"))
+        for row in own:
+            numbers = [
+                format(row.metrics[name], form) if name in row.metrics else ""
+                for name, form in (("auc", ".3f"), ("control_auc", ".3f"), ("oe", ".2f"), ("n", ",.0f"))
+            ]
+            drawn.add_row(
+                f" {row.family}", verdict(row.verdict), *numbers, _champion(row), *([next(events)] if happened else [])
+            )
+    out.print(drawn)
+    _print_reasons(rows)
+    for step in _next_steps(rows):
+        say(f"Next: {step}", "bold")
+
+
+def _champion(row: Row) -> Text:
+    if row.champion is None:
+        return Text("suspended", "red") if row.suspended else Text("none", "dim")
+    return Text(f"v{row.champion} override", "yellow") if row.override else Text(f"v{row.champion}")
+
+
+def _print_reasons(rows: Sequence[Row]) -> None:
+    """A reason that several of a clinic's families share, such as a refused export, is told once."""
+    told: dict[tuple[str, str], list[str]] = {}
+    for row in rows:
+        # The whole of a verdict is for `ivfml review`; without a version there is nothing to review.
+        lines = [" ".join(row.reasons[:1] if row.version else row.reasons)]
+        lines += [row.note] if row.suspended or row.challenger else []
+        lines += [f"The gate was overridden by {row.override}"] if row.override else []
+        for line in filter(None, (*lines, *(f"Alert: {alert}" for alert in row.alerts))):
+            told.setdefault((row.clinic, line), []).append(row.family)
+    for (clinic, line), families in told.items():
+        out.print(Text.assemble((f"{clinic} {', '.join(families)}: ", "bold"), line))
+    if told:
+        out.print()
+
+
+def _next_steps(rows: Sequence[Row]) -> list[str]:
+    steps = []
+    if any(row.verdict is Verdict.ERROR for row in rows):
+        steps.append("correct the errors above and run `ivfml retrain` again. They changed no champion.")
+    if waiting := sum(bool(row.challenger) for row in rows):
+        steps.append(f"`ivfml review` lists what awaits approval ({waiting}).")
+    if unproven := next((row for row in rows if row.version and row.verdict is not Verdict.PASS), None):
+        steps.append(f"`ivfml review {unproven.clinic} {unproven.family}` explains a verdict in full.")
+    if served := next((row for row in rows if row.champion), None):
+        steps.append(f"`ivfml predict {served.clinic} {served.family} FILE` or `ivfml serve` puts champions to use.")
+    return steps

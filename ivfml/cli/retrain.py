@@ -1,0 +1,116 @@
+"""`ivfml retrain` and `status`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ivfml.cli.arguments import Families
+from ivfml.cli.console import AsJson, print_json, say, warn
+from ivfml.errors import UsageError
+
+if TYPE_CHECKING:
+    from ivfml.operations.network import Network
+    from ivfml.operations.planning import Request
+    from ivfml.operations.settling import Retrained
+
+NO_EXPORTS = "There is no export yet. Next: ivfml add CLINIC FILE"
+
+
+def retrain(
+    clinics: Annotated[list[str] | None, typer.Option("--clinic", help="Only this clinic. May be repeated.")] = None,
+    families: Families = None,
+    rev: Annotated[
+        str | None,
+        typer.Option(help="Refit from this git revision and say whether the record is reproduced. Changes nothing."),
+    ] = None,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Also retrain where only other clinics' exports have changed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check, train, validate and promote whatever has changed."""
+    from ivfml.operations.network import Network
+    from ivfml.operations.planning import Request
+
+    if rev is not None and refresh:
+        raise UsageError("--rev changes nothing, so it cannot be combined with --refresh.")
+    request = Request(
+        revision="HEAD" if rev is None else rev,
+        clinics=tuple(clinics or ()),
+        families=tuple(families or ()),
+        reproduce=rev is not None,
+        refresh=refresh,
+    )
+    run(Network.open(catch_up=False), request, as_json)
+
+
+def run(network: "Network", request: "Request", as_json: bool) -> list["Retrained"]:
+    from ivfml.cli.results import print_results
+    from ivfml.cli.watching import Watcher
+    from ivfml.flows import launch
+    from ivfml.promotion.verdict import Verdict
+
+    watcher = Watcher()
+    with watcher.bar:
+        results = launch.retrain(network, request, watcher)
+    if as_json:
+        print_json({"results": results})
+    elif not results:
+        say(NO_EXPORTS)
+    else:
+        say(_summary(results, request.reproduce), "bold")
+        print_results(results, [_happened(result, request.reproduce) for result in results])
+    if any(result.verdict is Verdict.ERROR for result in results):
+        raise typer.Exit(1)
+    return results
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show each clinic's champions, latest verdicts and headline metrics."""
+    from ivfml.cli.results import print_results
+    from ivfml.operations import status
+    from ivfml.operations.network import Network
+
+    network = Network.open()
+    rows, waiting = status.status(network), status.not_retrained(network)
+    if as_json:
+        return print_json({"results": rows, "not_retrained": waiting})
+    if rows:
+        print_results(rows)
+    if waiting:
+        say(f"Next: `ivfml retrain`, for the new export of {', '.join(waiting)}.", "bold")
+    elif not rows:
+        say(NO_EXPORTS)
+    return warn_if_behind(network)
+
+
+def warn_if_behind(network: "Network") -> None:
+    if network.mirror.behind:
+        warn("MLflow does not have the latest decisions yet. They stand, and the next command will try again.")
+
+
+def _summary(results: list["Retrained"], reproducing: bool) -> str:
+    if reproducing:
+        recorded = [result.reproduced for result in results if result.reproduced is not None]
+        if not recorded:
+            return "Refitted. This revision was never retrained, so there is nothing to compare. Nothing was changed."
+        return f"Reproduced {sum(recorded)} of {len(recorded)} recorded results exactly. Nothing was changed."
+    if not any(result.due for result in results):
+        return "Nothing has changed since the last retraining."
+    counts = {
+        "trained": sum(result.trained for result in results),
+        **{what: sum(what in result.decisions for result in results) for what in ("promoted", "queued", "suspended")},
+        "unchanged": sum(not result.due for result in results),
+    }
+    return "Models: " + ", ".join(f"{n} {what}" for what, n in counts.items() if n or what == "trained") + "."
+
+
+def _happened(result: "Retrained", reproducing: bool) -> str:
+    if reproducing:
+        return {True: "reproduced", False: "DIFFERS", None: "not recorded"}[result.reproduced]
+    if not result.due:
+        return "unchanged"
+    if not result.trained:
+        return "suspended" if "suspended" in result.decisions else ""
+    did = next((what for what in ("promoted", "queued") if what in result.decisions), "not promoted")
+    return f"v{result.version} {did}"

@@ -1,0 +1,184 @@
+"""`ivfml review`, `approve`, `reject`, `rollback` and `history`."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ivfml.cli.arguments import DAY, AnyClinic, AnyFamily, Clinic, Family
+from ivfml.cli.console import AsJson, out, print_json, say, table, working
+from ivfml.cli.retrain import warn_if_behind
+from ivfml.errors import UsageError
+
+if TYPE_CHECKING:
+    from ivfml.operations.network import Network
+    from ivfml.operations.reviews import Review
+    from ivfml.registry.entries import Decision
+
+Reason = Annotated[str, typer.Option(help="Why. It is kept in the history.", show_default=False)]
+By = Annotated[str | None, typer.Option(help="Who decides. Git's user, or the login name, if left out.")]
+Override = Annotated[
+    bool, typer.Option("--override", help="Go against the gate. It needs --reason, which stays on the model.")
+]
+MOMENT = "%Y-%m-%d %H:%M"
+
+
+def review(
+    clinic: AnyClinic = None,
+    family: AnyFamily = None,
+    version: Annotated[int | None, typer.Option(help="The challenger, or else the latest, if left out.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the models that await approval, or show one model's evidence and write its dossier."""
+    from ivfml.operations import reviews
+    from ivfml.operations.network import Network
+
+    network = Network.open()
+    if clinic and family:
+        found = reviews.review(network, clinic, family, version)
+        return print_json(found) if as_json else _show_review(network, found)
+    if version is not None:
+        raise UsageError("--version needs a clinic and a family.")
+    network.require(clinic)
+    queue = [each for each in reviews.queue(network) if clinic in (None, each.clinic)]
+    if as_json:
+        return print_json({"queue": queue})
+    if not queue:
+        return say("Nothing awaits approval. `ivfml review CLINIC FAMILY` shows any model's evidence.")
+    drawn = table("Clinic", "Family", "Version", "Champion", "Trained (UTC)", "Why it is proposed")
+    for each in queue:
+        versions = f"v{each.version}", _version(each.champion)
+        drawn.add_row(each.clinic, each.family, *versions, f"{each.trained_at:{MOMENT}}", each.report.succession.reason)
+    out.print(drawn)
+    return say(f"Next: ivfml review {queue[0].clinic} {queue[0].family}", "bold")
+
+
+def approve(
+    clinic: Clinic,
+    family: Family,
+    version: Annotated[int | None, typer.Option(help="The challenger if left out.")] = None,
+    reason: Reason = "",
+    override: Override = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make the challenger the champion."""
+    from ivfml.operations import reviews
+
+    _decide(reviews.approve, by, as_json, clinic, family, version, reason=reason, override=override)
+
+
+def reject(
+    clinic: Clinic,
+    family: Family,
+    reason: Reason,
+    version: Annotated[
+        int | None, typer.Option(help="The challenger if left out. The champion's version takes it out of service.")
+    ] = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn down the challenger, or withdraw the champion."""
+    from ivfml.operations import reviews
+
+    _decide(reviews.reject, by, as_json, clinic, family, version, reason=reason)
+
+
+def rollback(
+    clinic: Clinic,
+    family: Family,
+    reason: Reason,
+    version: Annotated[int | None, typer.Option(help="The champion before this one if left out.")] = None,
+    override: Override = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put an earlier champion back."""
+    from ivfml.operations import reviews
+
+    _decide(reviews.rollback, by, as_json, clinic, family, version, reason=reason, override=override)
+
+
+def history(
+    clinic: AnyClinic = None,
+    family: AnyFamily = None,
+    on: Annotated[datetime | None, typer.Option(formats=DAY, help="Show what served on this day (UTC).")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show every decision: who, when and why."""
+    from ivfml.operations import reviews
+    from ivfml.operations.network import Network
+
+    network = Network.open()
+    if on:
+        spells = reviews.served_on(network, on.date(), clinic, family)
+        if as_json:
+            return print_json({"on": on.date(), "served": spells})
+        drawn = table("Clinic", "Family", "Version", "From (UTC)", "Until")
+        for spell in spells:
+            until = f"{spell.until:{MOMENT}}" if spell.until else "still serving"
+            drawn.add_row(spell.clinic, spell.family, f"v{spell.version}", f"{spell.since:{MOMENT}}", until)
+        return out.print(drawn if spells else f"No model served on {on.date()}.")
+    decisions = reviews.history(network, clinic, family)
+    if as_json:
+        return print_json({"decisions": decisions})
+    drawn = table("When (UTC)", "Model", "Decision", "Champion", "By", "Why")
+    for each in decisions:
+        model, champion = f"{each.clinic} {each.family}", _version(each.champion)
+        drawn.add_row(f"{each.at:{MOMENT}}", model, _did(each), champion, each.actor, each.reason)
+    return out.print(drawn if decisions else "Nothing has been decided yet.")
+
+
+def _decide(act: Callable[..., "Decision"], by: str | None, as_json: bool, *model: Any, **terms: Any) -> None:
+    from ivfml.operations.network import Network
+    from ivfml.workspace.git import identity
+
+    network = Network.open(catch_up=False)
+    with working("Recording the decision and telling MLflow"):
+        decision = act(network, *model, actor=by or identity(network.root), **terms)
+    if as_json:
+        print_json(decision)
+    else:
+        serves = f"Version {decision.champion} serves." if decision.champion else "No model serves."
+        say(f"{decision.clinic} {decision.family}: {_did(decision)}. {serves}")
+    warn_if_behind(network)
+
+
+def _show_review(network: "Network", found: "Review") -> None:
+    from rich.text import Text
+
+    from ivfml.cli.results import verdict
+    from ivfml.operations import reviews
+
+    report, model = found.report, f"{found.clinic} {found.family}"
+    out.print(Text.assemble((f"{model} v{found.version}: ", "bold"), verdict(report.judgement.verdict)))
+    period = report.validation_period
+    say(f"{report.question} Validated on {report.evidence.rows:,} cycles, {period.first} to {period.last}.")
+    drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
+    for each in report.judgement.criteria:
+        value = "" if each.value is None else f"{each.value:.3g}"
+        if each.low is not None and each.high is not None:
+            value += f" ({each.low:.3g} to {each.high:.3g})"
+        drawn.add_row(each.label, value, each.limit, verdict(each.verdict))
+    out.print(drawn)
+    for line in (*report.judgement.reasons, report.succession.reason):
+        say(line)
+    say(f"Champion now: {_version(found.champion)}.")
+    if found.override:
+        say(f"The gate was overridden by {found.override}", "yellow")
+    say(f"Dossier: {reviews.save_dossier(network, found.clinic, found.family, found.version)}")
+    if found.waiting:
+        for objection in found.objections:
+            say(objection, "yellow")
+        chosen = f"{model} --version {found.version}"
+        say(f"Next: `ivfml approve {chosen}` or `ivfml reject {chosen} --reason WHY`", "bold")
+
+
+def _did(decision: "Decision") -> str:
+    action = decision.action.replace("rolled_back", "restored by rollback")
+    return f"v{decision.version} {action}{', overriding the gate' if decision.override else ''}"
+
+
+def _version(version: int | None) -> str:
+    return f"v{version}" if version else "none"

@@ -1,0 +1,101 @@
+"""`ivfml init`, `add`, `quality` and `demo`."""
+
+import shlex
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ivfml.cli.arguments import DAY, Clinic
+from ivfml.cli.console import AsJson, print_json, say, warn, working
+from ivfml.errors import UsageError
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Make an empty workspace."""
+    from ivfml.workspace import changes
+
+    changes.create(folder.resolve())
+    say(f"Made a workspace in {folder}.")
+    say(f"Next: cd {shlex.quote(str(folder))}, then `ivfml add CLINIC FILE` for each clinic, then `ivfml retrain`.")
+
+
+def add(
+    clinic: Clinic,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The whole export, in one file or several.")],
+    layout: Annotated[
+        str | None, typer.Option(help="A built-in layout or a layout file. The clinic's last one if left out.")
+    ] = None,
+    as_of: Annotated[
+        datetime | None, typer.Option(formats=DAY, help="The day it was taken. Its latest date if left out.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Version a clinic's new export. Earlier ones stay in history."""
+    from ivfml.operations.network import Network
+
+    network = Network.open()
+    with working("Reading and storing the export"):
+        from ivfml.operations import adding
+
+        added = adding.add(network, clinic, files, layout, as_of.date() if as_of else None)
+    if as_json:
+        print_json(added)
+    elif added.changed:
+        dated = f" as of {added.as_of}" if added.as_of else ""
+        say(f"Added {added.rows:,} rows of {clinic}{dated}, in {added.layout} layout, at {added.revision[:8]}.")
+    else:
+        say(f"{clinic} already has this export. Nothing changed.")
+    if added.refusals:
+        warn("As it stands, `ivfml retrain` will refuse it:")
+        for refusal in added.refusals:
+            warn(f"  {refusal}")
+    elif added.changed and not as_json:
+        say("Next: ivfml retrain")
+
+
+def quality(clinic: Clinic, as_json: AsJson = False) -> None:
+    """Show what the checks found in a clinic's export when it was last retrained."""
+    from ivfml.cli.exhibits import show
+    from ivfml.data.quality import rows_table, sections
+    from ivfml.operations.network import Network
+    from ivfml.operations.quality import latest
+    from ivfml.reports.page import write_report
+
+    network = Network.open()
+    if (found := latest(network, clinic)) is None:
+        raise UsageError(f"No export of {clinic} has been checked yet. Run `ivfml retrain`.")
+    if as_json:
+        return print_json(found.report)
+    show([rows_table(found.report)])
+    for line in found.report.refusals or [f"{each.action.label}: {each.message()}" for each in found.report.problems]:
+        say(line)
+    folder = network.reports / clinic / "quality"
+    return say(f"For the clinic: {write_report(folder, f'Export of {clinic}', sections(found.report))}")
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = Path("ivfml-demo"),
+    as_json: AsJson = False,
+) -> None:
+    """Make a workspace with a simulated network, retrain it and say where to look."""
+    from ivfml.cli.retrain import run
+    from ivfml.operations.network import Network
+    from ivfml.operations.planning import Request
+
+    with working("Simulating clinics"):
+        from ivfml.operations import demo
+
+        demo.create(folder.resolve())
+    results = run(Network.open(folder), Request(), as_json)
+    served = next((result for result in results if result.champion), None)
+    if served and not as_json:
+        model = f"{served.clinic} {served.family}"
+        say(f"\nThe clinics are simulated. To look around: cd {shlex.quote(str(folder))}", "bold")
+        for command in (
+            "serve",
+            f"review {model}",
+            f"predict {model} exports/{served.clinic}/data/{served.clinic}.csv --explain",
+        ):
+            say(f"  ivfml {command}")

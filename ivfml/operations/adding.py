@@ -1,0 +1,59 @@
+"""Taking in a clinic's export."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from ivfml.data.assembly import read_draft
+from ivfml.data.layout import BUILT_IN, extra_columns, layout_text, load_layout
+from ivfml.data.rules import judge_plainly
+from ivfml.data.screening import screen
+from ivfml.data.source import read_sources
+from ivfml.errors import ExportRefusedError, UsageError
+from ivfml.exhibits import Record
+from ivfml.operations.network import Network
+from ivfml.workspace import changes
+from ivfml.workspace.snapshot import Snapshot
+
+
+class Added(Record):
+    clinic: str
+    changed: bool
+    revision: str
+    layout: str
+    rows: int
+    as_of: date | None
+    refusals: list[str]
+    """Why a retraining will refuse it, as far as the built-in rules can tell."""
+
+
+def add(
+    network: Network, clinic: str, paths: Sequence[Path], layout: str | None = None, as_of: date | None = None
+) -> Added:
+    """Version an export that can be read as a table. With no layout given, the clinic keeps the one it had."""
+    changes.check_name(clinic)
+    if as_of and (as_of - date.today()).days > 1:
+        raise UsageError(f"The as-of date {as_of} is in the future. Give the day on which the export was taken.")
+    changes.commit_settings(network.root)
+    before = Snapshot.at(network.root)
+    if layout is None:
+        written = before.exports[clinic].layout if clinic in before.exports else "native"
+    else:
+        written = layout.lower() if layout.lower() in BUILT_IN else layout_text(layout)
+    mapping = load_layout(written, layout or f"the layout of {clinic}")
+    settings, extras = before.params.checks_at(clinic), extra_columns(before.params.clinic(clinic).extra_columns)
+    try:
+        sources = read_sources(paths, settings.limits)
+        found = screen(read_draft(sources, mapping, extras, settings.limits), judge_plainly, settings, as_of).quality
+    except ExportRefusedError as refusal:
+        raise ExportRefusedError(f"{refusal} Nothing was added.") from None
+    changed = changes.add_export(network.root, clinic, sources, written, as_of)
+    return Added(
+        clinic=clinic,
+        changed=changed,
+        revision=Snapshot.at(network.root).revision,
+        layout=written if written in BUILT_IN else "its own",
+        rows=found.rows_in,
+        as_of=found.as_of,
+        refusals=found.refusals,
+    )

@@ -1,0 +1,68 @@
+"""The papers' analyses on one clinic's export, and validation across the network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ivfml.errors import FitError, IvfmlError, NotApplicableError
+from ivfml.exhibits import Section, Text
+from ivfml.families.table import FAMILIES
+from ivfml.operations import exports
+from ivfml.operations.network import Network, NotFoundError
+from ivfml.reports.disclosure import suppress_sections
+from ivfml.reports.page import write_report
+from ivfml.workspace import changes
+from ivfml.workspace.snapshot import Snapshot
+
+
+class Analysis(NamedTuple):
+    page: Path
+    sections: list[Section]
+    """With small counts suppressed."""
+
+
+def of_clinic(network: Network, clinic: str, families: Sequence[str] = (), folder: Path | None = None) -> Analysis:
+    from ivfml.training.analysis import analyse
+
+    network.require(clinic)
+    snapshot = _snapshot(network, families)
+    if clinic not in snapshot.exports:
+        raise NotFoundError(f"This copy of the workspace has no export of {clinic}. Try `git pull`.")
+    export, params = exports.current(network, snapshot.exports[clinic]), snapshot.params
+    sections = analyse(export, params.methods, params.seed, families or params.families_at(clinic))
+    facts = {"Export as of": str(export.as_of), "Git revision": snapshot.revision}
+    page = write_report(folder or network.reports / clinic / "analyses", f"Analyses of {clinic}", sections, facts=facts)
+    return Analysis(page, suppress_sections(sections))
+
+
+def across_clinics(network: Network, families: Sequence[str] = (), folder: Path | None = None) -> Analysis:
+    """Leave one clinic out, among the clinics that share."""
+    from ivfml.training.across_clinics import leave_one_clinic_out
+
+    snapshot = _snapshot(network, families)
+    params, accepted, facts = snapshot.params, {}, {"Git revision": snapshot.revision}
+    for clinic, stored in snapshot.exports.items():
+        try:
+            if params.clinic(clinic).share:
+                accepted[clinic] = exports.current(network, stored)
+        except IvfmlError as error:
+            facts[f"Left out: {clinic}"] = str(error)
+    if len(accepted) < 2:
+        raise NotApplicableError("Leaving one clinic out needs accepted exports of at least two clinics that share.")
+    sections = []
+    for family in families or [name for name in params.families if FAMILIES[name].pooled]:
+        try:
+            exhibits = leave_one_clinic_out(family, accepted, params.methods, params.seed)
+        except (NotApplicableError, FitError) as error:
+            exhibits = [Text(name=f"{family}-not-run", title="Not run", note=str(error))]
+        sections.append(Section(title=family, exhibits=exhibits))
+    # No clinic's name can start with an underscore.
+    folder = folder or network.reports / "_network"
+    return Analysis(write_report(folder, "Leaving one clinic out", sections, facts=facts), suppress_sections(sections))
+
+
+def _snapshot(network: Network, families: Sequence[str]) -> Snapshot:
+    for family in families:
+        network.require(family=family)
+    changes.commit_settings(network.root)
+    return Snapshot.at(network.root)

@@ -1,0 +1,26 @@
+"""The version of the code that decides a result."""
+
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+DECISIVE = ("data", "expectations", "families", "predictors", "promotion", "stats", "training", "validation")
+LIBRARIES = ("lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "statsmodels")
+
+
+@cache
+def code_version() -> str:
+    """The release and a digest of its sources, so that an edited checkout is not mistaken for the release."""
+    sources = hashlib.sha256()
+    for package in DECISIVE:
+        for path in sorted(Path(str(files(f"ivfml.{package}"))).rglob("*")):
+            if path.suffix in (".py", ".yaml"):
+                sources.update(path.read_bytes())
+    return f"{version('ivfml')}+{sources.hexdigest()[:12]}"
+
+
+@cache
+def libraries() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}

@@ -1,0 +1,59 @@
+"""From a stored export to its accepted rows, on whichever machine needs them."""
+
+from functools import lru_cache
+
+from ivfml.data.accepted import read_export, rebuild_export
+from ivfml.data.export import Export
+from ivfml.data.layout import load_layout
+from ivfml.data.source import Source
+from ivfml.errors import ExportRefusedError
+from ivfml.operations import quality
+from ivfml.operations.code import code_version
+from ivfml.operations.network import Network
+from ivfml.operations.quality import Quality
+from ivfml.workspace.snapshot import StoredExport
+from ivfml.workspace.store import Store
+
+# A clinic's own export and those of the clinics that lend to it.
+EXPORTS_KEPT = 8
+
+
+def fetch(store: Store, export: StoredExport) -> list[Source]:
+    return [Source(file.name, store.fetch(export.clinic, file)) for file in export.files]
+
+
+def unchecked(store: Store, export: StoredExport) -> Export:
+    """By the built-in rules alone, which need no Great Expectations."""
+    return read_export(
+        fetch(store, export),
+        load_layout(export.layout),
+        as_of=export.as_of,
+        extra_columns=export.extra_columns,
+        settings=export.checks,
+    )
+
+
+def accepted(store: Store, check: Quality) -> Export:
+    if not check.accepted:
+        raise ExportRefusedError(f"The export was refused. {' '.join(check.report.refusals)}")
+    return _rebuilt(store.model_dump_json(), check.model_dump_json())
+
+
+def current(network: Network, export: StoredExport) -> Export:
+    """As the latest retraining saw it or, if none has yet, by the built-in rules."""
+    store, check = Store.of(network.root), quality.recorded(network, export, code_version())
+    return accepted(store, check) if check else unchecked(store, export)
+
+
+@lru_cache(maxsize=EXPORTS_KEPT)
+def _rebuilt(store_json: str, check_json: str) -> Export:
+    check = Quality.model_validate_json(check_json)
+    export = check.export
+    assert check.findings
+    return rebuild_export(
+        fetch(Store.model_validate_json(store_json), export),
+        load_layout(export.layout),
+        check.findings,
+        extra_columns=export.extra_columns,
+        settings=export.checks,
+    )

@@ -1,0 +1,80 @@
+"""Each champion on the cycles since its validation."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+from pydantic import Field
+
+from ivfml.errors import IvfmlError
+from ivfml.exhibits import Record, Section
+from ivfml.operations.network import Network
+from ivfml.promotion.verdict import Monitoring
+from ivfml.registry.entries import now
+from ivfml.registry.record import Note
+
+WATCH = "watch"
+
+
+class Watch(Record):
+    clinic: str
+    family: str
+    version: int
+    at: datetime = Field(default_factory=now)
+    monitoring: Monitoring
+
+    def summary(self) -> dict[str, object]:
+        found = self.monitoring.model_dump(exclude={"format_version", "exhibits"})
+        return self.model_dump(exclude={"monitoring"}) | found
+
+
+class Unwatched(Record):
+    clinic: str
+    family: str
+    version: int
+    error: str
+
+
+def latest(network: Network, clinic: str | None = None) -> list[Watch]:
+    """The stored results that are about a version that still serves."""
+    watches = map(Watch.model_validate_json, network.record.current(WATCH, clinic))
+    return [each for each in watches if network.record.champion(each.clinic, each.family) == each.version]
+
+
+def monitor(network: Network, clinic: str | None = None, family: str | None = None) -> Iterator[Watch | Unwatched]:
+    """Monitor champions on their clinics' current exports, and store each result. No champion is changed."""
+    from ivfml.families.model import Model
+    from ivfml.operations import exports
+    from ivfml.training import monitoring
+    from ivfml.workspace import changes
+    from ivfml.workspace.snapshot import Snapshot
+
+    network.require(clinic, family)
+    changes.commit_settings(network.root)
+    snapshot = Snapshot.at(network.root)
+    read = {}
+    for standing in network.record.standings(clinic, family):
+        clinic, family, version = standing.clinic, standing.family, standing.champion
+        if version is None or clinic not in snapshot.exports:
+            continue
+        try:
+            if clinic not in read:
+                read = {clinic: exports.current(network, snapshot.exports[clinic])}
+            model = Model.from_json(network.version(clinic, family, version).model)
+            found = monitoring.monitor(model, read[clinic], snapshot.params.policy(family))
+        except IvfmlError as error:
+            yield Unwatched(clinic=clinic, family=family, version=version, error=str(error))
+            continue
+        watch = Watch(clinic=clinic, family=family, version=version, monitoring=found)
+        network.record.append(notes=[Note(WATCH, clinic, family, str(version), watch)])
+        yield watch
+
+
+def save_pages(network: Network, watches: Sequence[Watch]) -> Iterator[Path]:
+    """A page of charts and tables for each clinic."""
+    from ivfml.reports.page import write_report
+
+    for clinic, own in groupby(watches, lambda watch: watch.clinic):
+        sections = [Section(title=f"{each.family} v{each.version}", exhibits=each.monitoring.exhibits) for each in own]
+        yield write_report(network.reports / clinic / "monitoring", f"Champions of {clinic}", sections)

@@ -1,0 +1,145 @@
+"""The record's tables and locks, on SQLite or PostgreSQL. The database itself refuses to change or delete a row."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sql
+from filelock import FileLock, Timeout
+
+from ivfml.errors import IvfmlError, UsageError, WorkspaceError
+
+FORMAT = 1
+SCHEMA = sql.MetaData()
+
+
+def _table(name: str, *parts: sql.schema.SchemaItem) -> sql.Table:
+    return sql.Table(f"ivfml_{name}", SCHEMA, sql.Column("id", sql.Integer, primary_key=True), *parts)
+
+
+def _text(*names: str) -> list[sql.Column[str]]:
+    return [sql.Column(name, sql.Text, nullable=False) for name in names]
+
+
+FORMATS = _table("formats", sql.Column("format", sql.Integer, nullable=False))
+DECISIONS = _table(
+    "decisions",
+    *_text("clinic", "family"),
+    sql.Column("number", sql.Integer, nullable=False),
+    sql.Column("champion", sql.Integer),
+    *_text("body"),
+    sql.UniqueConstraint("clinic", "family", "number"),
+)
+VERSIONS = _table(
+    "versions",
+    *_text("clinic", "family"),
+    sql.Column("version", sql.Integer, nullable=False),
+    *_text("fingerprint", "result", "params", "report", "model"),
+    sql.UniqueConstraint("clinic", "family", "version"),
+    sql.UniqueConstraint("clinic", "family", "fingerprint"),
+)
+# Results, checks of exports and monitoring: each kind has a subject, whose latest note is the current one.
+NOTES = _table(
+    "notes",
+    *_text("kind", "clinic", "family", "key", "body"),
+    sql.Index("ivfml_notes_by_subject", "kind", "clinic", "family", "key"),
+)
+MIRRORED = _table("mirrored", *_text("target"), sql.Column("decision", sql.Integer, nullable=False))
+
+APPEND_ONLY = {
+    "sqlite": [
+        f"CREATE TRIGGER IF NOT EXISTS {{table}}_no_{change} BEFORE {change} ON {{table}} "
+        "BEGIN SELECT RAISE(ABORT, 'the promotion record is append-only'); END"
+        for change in ("update", "delete")
+    ],
+    "postgresql": [
+        "CREATE OR REPLACE FUNCTION ivfml_append_only() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN RAISE EXCEPTION 'the promotion record is append-only'; END $$",
+        "CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+        "EXECUTE FUNCTION ivfml_append_only()",
+    ],
+}
+
+
+class RecordUnavailableError(WorkspaceError):
+    """The record's database is down, full or damaged."""
+
+
+class BusyError(IvfmlError):
+    """Raised by a `waiting` callback that would rather not wait."""
+
+
+class Database:
+    def __init__(self, url: str | None, state: Path) -> None:
+        self._state = state
+        self.engine = _engine(url, state)
+        sql.event.listen(self.engine, "handle_error", _explain)
+        if (written := self._format()) is None:
+            self._create()
+        elif written > FORMAT:
+            raise WorkspaceError(
+                f"The promotion record has format {written}, and this ivfml knows format {FORMAT}. Upgrade ivfml."
+            )
+
+    @contextmanager
+    def lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Exclude other threads, processes and (on PostgreSQL) machines. A holder that dies lets go."""
+        if self.engine.dialect.name == "sqlite":
+            lock = FileLock(self._state / f"{name}.lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                waiting()
+                lock.acquire()
+            try:
+                yield
+            finally:
+                lock.release()
+            return
+        key = zlib.crc32(f"ivfml {name}".encode())
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            # Out of the pool, so that closing it ends the session and with it the lock.
+            connection.detach()
+            if not connection.scalar(sql.select(sql.func.pg_try_advisory_lock(key))):
+                waiting()
+                connection.execute(sql.select(sql.func.pg_advisory_lock(key)))
+            yield
+
+    def _format(self) -> int | None:
+        with self.engine.connect() as connection:
+            if not sql.inspect(connection).has_table(FORMATS.name):
+                return None
+            written: int | None = connection.scalar(sql.select(sql.func.max(FORMATS.c.format)))
+            return written
+
+    def _create(self) -> None:
+        """Every step can be repeated and the format comes last, so a kill half-way does no harm."""
+        with self.lock("create"), self.engine.begin() as connection:
+            SCHEMA.create_all(connection)
+            for table in SCHEMA.tables:
+                for statement in APPEND_ONLY[self.engine.dialect.name]:
+                    connection.exec_driver_sql(statement.format(table=table))
+            connection.execute(FORMATS.insert().values(format=FORMAT))
+
+
+def _engine(url: str | None, state: Path) -> sql.Engine:
+    if url is None:
+        embedded = sql.URL.create("sqlite", database=str(state / "record.db"))
+        return sql.create_engine(embedded, connect_args={"timeout": 60}, hide_parameters=True, max_overflow=-1)
+    if not url.startswith("postgresql"):
+        raise UsageError("record_url must be a PostgreSQL URL, such as postgresql+psycopg://ivfml@host/ivfml.")
+    try:
+        return sql.create_engine(url, connect_args={"connect_timeout": 10}, hide_parameters=True, pool_pre_ping=True)
+    except ImportError:
+        raise UsageError("A record on PostgreSQL needs the team extra: pip install 'ivfml[team]'.") from None
+
+
+def _explain(context: sql.engine.ExceptionContext) -> Exception | None:
+    if context.is_pre_ping or type(context.sqlalchemy_exception) not in (
+        sql.exc.OperationalError,
+        sql.exc.DatabaseError,
+    ):
+        return None
+    cause = str(context.original_exception).partition("\n")[0]
+    return RecordUnavailableError(f"The promotion record cannot be used just now: {cause}")

@@ -1,0 +1,159 @@
+"""What the promotion record holds."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from typing import Self
+
+from pydantic import Field
+
+from ivfml.exhibits import Record
+from ivfml.promotion.verdict import Verdict
+
+GATE = "gate"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Lineage(Record):
+    """Where a result came from: enough to make it again."""
+
+    revision: str
+    export: str
+    """The MD5 of each file."""
+    donors: dict[str, str]
+    """The exports that it could borrow from, by clinic."""
+    shares: bool
+    seed: int
+    inputs: str
+    """A digest of the clinic's export and of the parameters that bear on this family."""
+    code: str
+    libraries: dict[str, str] = {}
+    against: int | None
+    """The champion when it was judged."""
+
+
+class Result(Record):
+    """How one retraining of one family at one clinic ended."""
+
+    clinic: str
+    family: str
+    at: datetime = Field(default_factory=now)
+    verdict: Verdict
+    reasons: list[str]
+    version: int | None = None
+    metrics: dict[str, int | float] = {}
+    as_of: date | None = None
+    validation_period: tuple[date, date] | None = None
+    lineage: Lineage
+    final: bool = True
+    """False after a fault that the same inputs need not bring again, so that the next run tries once more."""
+
+
+class Action(StrEnum):
+    REGISTERED = "registered"
+    PROMOTED = "promoted"
+    QUEUED = "queued"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    SUSPENDED = "suspended"
+    ROLLED_BACK = "rolled_back"
+    SUPERSEDED = "superseded"
+
+
+SERVING = (Action.PROMOTED, Action.APPROVED, Action.ROLLED_BACK)
+
+
+class Decision(Record):
+    clinic: str
+    family: str
+    number: int
+    """Counts this model's decisions from 1. It is unique, so of two writers who saw the same state one fails."""
+    at: datetime = Field(default_factory=now)
+    action: Action
+    version: int
+    champion: int | None
+    """The version that serves once this is done."""
+    challenger: int | None
+    """The version that awaits approval once this is done."""
+    actor: str
+    reason: str
+    override: bool = False
+
+
+class Standing(Record):
+    """One model's decisions, oldest first, and what follows from them."""
+
+    clinic: str
+    family: str
+    decisions: Sequence[Decision] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.clinic}.{self.family}"
+
+    @property
+    def champion(self) -> int | None:
+        return self.decisions[-1].champion if self.decisions else None
+
+    @property
+    def challenger(self) -> int | None:
+        return self.decisions[-1].challenger if self.decisions else None
+
+    @property
+    def versions(self) -> list[int]:
+        return [decision.version for decision in self.decisions if decision.action is Action.REGISTERED]
+
+    def last(self, *actions: Action, version: int | None = None) -> Decision | None:
+        matching = (each for each in reversed(self.decisions) if each.action in actions)
+        return next((each for each in matching if version in (None, each.version)), None)
+
+    def override(self, version: int | None) -> str:
+        """Who made this version serve against the gate, and why; empty if nobody ever did."""
+        found = next((each for each in reversed(self.decisions) if each.override and each.version == version), None)
+        return f"{found.actor}, {found.at:%Y-%m-%d}: {found.reason}" if found else ""
+
+    @property
+    def ended(self) -> Decision | None:
+        """The decision that left this model without a champion."""
+        last = self.last(*SERVING)
+        if self.champion is not None or last is None:
+            return None
+        return next(each for each in self.decisions[last.number :] if each.champion is None)
+
+    def then(self, action: Action, version: int, actor: str, reason: str, *, override: bool = False) -> Self:
+        """The standing after one more decision."""
+        champion, challenger = self.champion, self.challenger
+        if action in SERVING:
+            champion = version
+        elif action in (Action.SUSPENDED, Action.REJECTED) and version == champion:
+            champion = None
+        if action is Action.QUEUED:
+            challenger = version
+        elif version == challenger:
+            challenger = None
+        decision = Decision(
+            clinic=self.clinic,
+            family=self.family,
+            number=len(self.decisions) + 1,
+            action=action,
+            version=version,
+            champion=champion,
+            challenger=challenger,
+            actor=actor,
+            reason=reason,
+            override=override,
+        )
+        return self.model_copy(update={"decisions": (*self.decisions, decision)})
+
+
+class Version(Record):
+    """A trained model. Model and report stay JSON here, so that reading the record needs no modelling code."""
+
+    result: Result
+    fingerprint: str
+    params: dict[str, str]
+    model: str
+    report: str

@@ -1,0 +1,58 @@
+"""A model in MLflow's pyfunc format: its JSON, and this module as the loader. Nothing is pickled."""
+
+import warnings
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+from ivfml.data.patients import patients_from
+from ivfml.data.schema import COLUMNS, Kind, Moment
+from ivfml.families.model import Model
+from ivfml.registry.answers import answer
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+
+    def predict(self, model_input: pd.DataFrame) -> pd.DataFrame:
+        patients = patients_from(model_input, self.model.extra_columns)
+        return answer(self.model, patients).set_axis(model_input.index)
+
+
+def _load_pyfunc(data_path: str) -> Served:
+    return Served(Model.from_json(Path(data_path).read_text(encoding="utf-8")))
+
+
+def save(model_json: str, folder: Path) -> None:
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        data = Path(scratch) / "model.json"
+        data.write_text(model_json, encoding="utf-8")
+        # Left to infer requirements, MLflow takes six seconds a model. It warns that there is no example row.
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=__name__,
+            data_path=str(data),
+            signature=_signature(Model.from_json(model_json)),
+            pip_requirements=[f"ivfml=={version('ivfml')}"],
+        )
+
+
+def _signature(model: Model) -> ModelSignature:
+    """Every column that `ivfml predict` reads, because MLflow drops the others and the two would then differ.
+
+    Only plain numbers get a type: a flag may be 1 or "yes" and an assay 120 or "<5", and our reader takes both.
+    """
+    columns = [column for column in (*COLUMNS.values(), *model.extra_columns) if column.moment is not Moment.OUTCOME]
+    inputs = [
+        ColSpec("double" if column.kind in (Kind.NUMBER, Kind.COUNT) else AnyType(), column.name, required=False)
+        for column in columns
+    ]
+    outputs = [ColSpec("double", f"p_{event.name}") for event in model.outcome.events]
+    return ModelSignature(Schema(inputs), Schema([*outputs, ColSpec("string", "reason")]))

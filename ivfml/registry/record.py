@@ -1,0 +1,132 @@
+"""The promotion record: the source of truth for versions, champions and who decided what. MLflow mirrors it."""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sql
+
+from ivfml.exhibits import Record
+from ivfml.registry.database import DECISIONS, MIRRORED, NOTES, VERSIONS, Database
+from ivfml.registry.entries import Decision, Result, Standing, Version
+
+RESULT = "result"
+
+_LATEST = (
+    sql.select(DECISIONS.c.number, DECISIONS.c.champion)
+    .where(DECISIONS.c.clinic == sql.bindparam("clinic"), DECISIONS.c.family == sql.bindparam("family"))
+    .order_by(DECISIONS.c.number.desc())
+    .limit(1)
+)
+
+
+class Note(NamedTuple):
+    kind: str
+    clinic: str
+    family: str
+    key: str
+    body: Record
+
+    @classmethod
+    def of(cls, result: Result) -> "Note":
+        return cls(RESULT, result.clinic, result.family, result.lineage.inputs, result)
+
+
+class PromotionRecord(Database):
+    def append(
+        self, *, decisions: Sequence[Decision] = (), notes: Sequence[Note] = (), version: Version | None = None
+    ) -> None:
+        """Write all of this or none of it. Whoever decides holds the `decide` lock from reading to here."""
+        with self.engine.begin() as connection:
+            if version:
+                result = version.result
+                row = result.model_dump(include={"clinic", "family", "version"}) | version.model_dump()
+                row |= {"result": result.model_dump_json(), "params": json.dumps(version.params)}
+                connection.execute(VERSIONS.insert(), row)
+            for decision in decisions:
+                row = decision.model_dump(include={"clinic", "family", "number", "champion"})
+                connection.execute(DECISIONS.insert(), row | {"body": decision.model_dump_json()})
+            for note in notes:
+                connection.execute(NOTES.insert(), note._asdict() | {"body": note.body.model_dump_json()})
+
+    def latest(self, clinic: str, family: str) -> tuple[int, int | None]:
+        """How many decisions this model has had, and its champion. Quick enough to ask before every prediction."""
+        with self.engine.connect() as connection:
+            row = connection.execute(_LATEST, {"clinic": clinic, "family": family}).first()
+        return (row.number, row.champion) if row else (0, None)
+
+    def champion(self, clinic: str, family: str) -> int | None:
+        return self.latest(clinic, family)[1]
+
+    def decisions(self, clinic: str | None = None, family: str | None = None) -> list[Decision]:
+        query = sql.select(DECISIONS.c.body).where(*_equal(DECISIONS, clinic=clinic, family=family))
+        return [Decision.model_validate_json(row.body) for row in self._rows(query.order_by(DECISIONS.c.id))]
+
+    def standing(self, clinic: str, family: str) -> Standing:
+        return Standing(clinic=clinic, family=family, decisions=self.decisions(clinic, family))
+
+    def standings(self, clinic: str | None = None, family: str | None = None) -> list[Standing]:
+        decisions = sorted(self.decisions(clinic, family), key=_model)
+        return [Standing(clinic=key[0], family=key[1], decisions=list(own)) for key, own in groupby(decisions, _model)]
+
+    def version(self, clinic: str, family: str, version: int) -> Version | None:
+        for row in self._rows(
+            VERSIONS.select().where(*_equal(VERSIONS, clinic=clinic, family=family, version=version))
+        ):
+            return Version(
+                result=Result.model_validate_json(row.result),
+                fingerprint=row.fingerprint,
+                params=json.loads(row.params),
+                model=row.model,
+                report=row.report,
+            )
+        return None
+
+    def trained(self, clinic: str, family: str) -> dict[str, Result]:
+        """The result of each version, by fingerprint, oldest first."""
+        query = sql.select(VERSIONS.c.fingerprint, VERSIONS.c.result).order_by(VERSIONS.c.version)
+        rows = self._rows(query.where(*_equal(VERSIONS, clinic=clinic, family=family)))
+        return {row.fingerprint: Result.model_validate_json(row.result) for row in rows}
+
+    def results(self, clinic: str | None = None, family: str | None = None) -> list[Result]:
+        """The current result of each model."""
+        return [Result.model_validate_json(body) for body in self.current(RESULT, clinic, family)]
+
+    def clinics(self) -> set[str]:
+        return {row.clinic for row in self._rows(sql.select(NOTES.c.clinic).where(NOTES.c.kind == RESULT).distinct())}
+
+    def current(self, kind: str, clinic: str | None = None, family: str | None = None) -> list[str]:
+        """The JSON of the latest note of this kind about each clinic and family."""
+        latest = sql.select(sql.func.max(NOTES.c.id)).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family))
+        query = sql.select(NOTES.c.body).where(NOTES.c.id.in_(latest.group_by(NOTES.c.clinic, NOTES.c.family)))
+        return [row.body for row in self._rows(query.order_by(NOTES.c.clinic, NOTES.c.family))]
+
+    def notes(self, kind: str, clinic: str, family: str = "", key: str | None = None) -> list[str]:
+        """The JSON of every such note, latest first."""
+        query = sql.select(NOTES.c.body).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family, key=key))
+        return [row.body for row in self._rows(query.order_by(NOTES.c.id.desc()))]
+
+    def unmirrored(self, target: str) -> dict[int, Decision]:
+        """The decisions that `target` has not yet been told of, by position in the record."""
+        mark = sql.select(MIRRORED.c.decision).where(MIRRORED.c.target == target).order_by(MIRRORED.c.id.desc())
+        after = sql.func.coalesce(mark.limit(1).scalar_subquery(), 0)
+        rows = self._rows(DECISIONS.select().where(DECISIONS.c.id > after).order_by(DECISIONS.c.id))
+        return {row.id: Decision.model_validate_json(row.body) for row in rows}
+
+    def mark_mirrored(self, target: str, position: int) -> None:
+        """Position 0 has everything mirrored again."""
+        with self.engine.begin() as connection:
+            connection.execute(MIRRORED.insert().values(target=target, decision=position))
+
+    def _rows(self, query: sql.Executable) -> Sequence[Any]:
+        with self.engine.connect() as connection:
+            return connection.execute(query).all()
+
+
+def _model(decision: Decision) -> tuple[str, str]:
+    return decision.clinic, decision.family
+
+
+def _equal(table: sql.Table, **values: str | int | None) -> list[sql.ColumnElement[bool]]:
+    return [table.c[name] == value for name, value in values.items() if value is not None]

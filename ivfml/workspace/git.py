@@ -1,0 +1,69 @@
+"""A workspace's git history. It needs neither a git program nor a configured identity."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from dulwich.errors import NotTreeError
+from dulwich.file import FileLocked
+from dulwich.object_store import commit_tree_changes, iter_tree_contents
+from dulwich.objects import Blob, Tree
+from dulwich.objectspec import AmbiguousShortId, parse_commit
+from dulwich.refs import HEADREF
+from dulwich.repo import Repo, get_user_identity
+
+from ivfml.errors import UsageError, WorkspaceError
+
+REGULAR_FILE = 0o100644
+
+
+def create(root: Path) -> None:
+    Repo.init(root, default_branch=b"main").close()
+
+
+def identity(root: Path) -> str:
+    """Who is at work: git's user where one is configured, else the login name."""
+    with Repo(root) as repo:
+        return get_user_identity(repo.get_config_stack()).decode()
+
+
+def read(root: Path, revision: str, wanted: Iterable[str]) -> tuple[str, dict[str, bytes]]:
+    """The commit that `revision` names, and its files whose paths start with one of `wanted`."""
+    prefixes = tuple(prefix.encode() for prefix in wanted)
+    with Repo(root) as repo:
+        try:
+            found = parse_commit(repo, revision)
+        except (KeyError, ValueError, IndexError, AmbiguousShortId, NotTreeError):
+            raise UsageError(f"This workspace has no revision '{revision}'. `git log --oneline` lists them.") from None
+        entries = iter_tree_contents(repo.object_store, found.tree)
+        return found.id.decode(), {
+            entry.path.decode(): repo[entry.sha].as_raw_string() for entry in entries if entry.path.startswith(prefixes)
+        }
+
+
+def commit(root: Path, paths: Iterable[str], message: str) -> bool:
+    """Commit these paths as they are on disk, and nothing else that is staged. False if none had changed."""
+    with Repo(root) as repo:
+        store = repo.object_store
+        _, head = repo.refs.follow(HEADREF)
+        parent = store[parse_commit(repo, head).tree] if head else Tree()
+        assert isinstance(parent, Tree)
+        before = {entry.path: entry.sha for entry in iter_tree_contents(store, parent.id)} if len(parent) else {}
+        changes = []
+        for path in sorted(set(paths)):
+            blob = Blob.from_string((root / path).read_bytes()) if (root / path).is_file() else None
+            if before.get(path.encode()) != (blob.id if blob else None):
+                if blob:
+                    store.add_object(blob)
+                changes.append((path.encode(), REGULAR_FILE if blob else None, blob.id if blob else None))
+        if not changes:
+            return False
+        worktree = repo.get_worktree()
+        try:
+            worktree.stage([path for path, _, _ in changes])
+            tree = commit_tree_changes(store, parent, changes)
+            worktree.commit(f"{message}\n".encode(), tree=tree, no_verify=True, sign=False)
+        except FileLocked as locked:
+            lock = os.fsdecode(locked.lockfilename)
+            raise WorkspaceError(f"Git is locked. If no git command is running, delete {lock} and try again.") from None
+        return True

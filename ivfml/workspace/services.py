@@ -1,0 +1,38 @@
+"""services.yaml: where the record, MLflow, Prefect and the workers are. Only this differs between laptop and team."""
+
+import os
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from ivfml.data.mistakes import parse_yaml, validate
+from ivfml.errors import UsageError
+from ivfml.exhibits import Record
+
+FILE = "services.yaml"
+
+
+class Services(Record):
+    """A blank address means the embedded service."""
+
+    workers: int | None = Field(None, ge=1, description="Local processes that fit models.")
+    record_url: str | None = Field(None, description="SQLAlchemy URL of the PostgreSQL database of the record.")
+    mlflow_uri: str | None = Field(None, description="Address of an MLflow server.")
+    prefect_api: str | None = Field(None, description="Address of a Prefect server's API.")
+    dask_address: str | None = Field(None, description="Address of a Dask scheduler.")
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        """The file's settings, under any IVFML_<SETTING> of the environment."""
+        path = root / FILE
+        written = parse_yaml(cls, path.read_text(encoding="utf-8"), FILE) if path.exists() else cls()
+        for name, value in written:
+            if isinstance(value, str) and urlsplit(value).password:
+                raise UsageError(
+                    f"{FILE}: {name} holds a password, and this file is kept in git. "
+                    f"Set IVFML_{name.upper()} in the environment instead."
+                )
+        given = {name: value for name in cls.model_fields if (value := os.environ.get(f"IVFML_{name.upper()}"))}
+        return validate(cls, written.model_dump() | given, "the IVFML_ environment variables")

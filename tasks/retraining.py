@@ -1,0 +1,49 @@
+"""The steps of a retraining. Nothing is cached or persisted by Prefect: the record decides what is already done."""
+
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+
+from ivfml.operations import settling
+from ivfml.operations.orders import CheckOrder, Fit, FitOrder
+from ivfml.operations.planning import Item, Plan
+from ivfml.operations.quality import Quality
+from ivfml.registry.database import RecordUnavailableError
+from ivfml.tasks import workers
+from ivfml.workspace.store import UnavailableError
+
+RETRY_SECONDS = [1.0, 5.0, 15.0]
+
+
+def _transient(_task: object, _run: object, state: State[Any]) -> bool:
+    return isinstance(state.data, UnavailableError | RecordUnavailableError)
+
+
+step = task(
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=len(RETRY_SECONDS),
+    retry_delay_seconds=RETRY_SECONDS,
+    retry_condition_fn=_transient,
+    task_run_name="{label}",
+)
+
+
+@step
+def check(label: str, order: CheckOrder) -> Quality:
+    quality: Quality = workers.run("check", order)
+    return quality
+
+
+@step
+def fit(label: str, order: FitOrder) -> Fit:
+    fitted: Fit = workers.run("fit", order)
+    return fitted
+
+
+@step
+def settle(label: str, plan: Plan, item: Item, fitted: Fit) -> settling.Retrained | None:
+    """Called, never submitted, so that it runs in the one writer."""
+    return settling.settle(plan, item, fitted)
