@@ -10,6 +10,7 @@ from ivfml.predictors.published_file import PublishedModel
 
 
 class TransferOptions(Record):
+    include_donor_eggs: bool = Field(True, description="Donor eggs count at the donor's age.")
     multiples_limit: float = Field(
         0.20, gt=0, lt=1, description="The clinic's limit on the share of births that are twins or more."
     )

@@ -1,6 +1,7 @@
 """Intrauterine, ectopic or biochemical, from hCG on days 14 and 21. See docs/methods/ectopic.md."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,26 +18,27 @@ from ivfml.families.ectopic_fit import fit_log_scale, fit_paper
 from ivfml.families.ectopic_groups import ECTOPIC, FOLLOW_UP, LOW_RISK, PREGNANCY, risk_groups, share_in_words
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Observed, RateLimit, Training
 from ivfml.families.options import Options
-from ivfml.families.scopes import NO_TRANSFER
+from ivfml.families.scopes import FROZEN, NO_TRANSFER
+from ivfml.predictors.features import numbers
 
 if TYPE_CHECKING:
     from ivfml.families.model import Model
     from ivfml.validation.predictions import Predictions
 
 _POSITIVE_ABOVE = 5
-_FROZEN = Exclusion("A frozen transfer, which the settings leave out", lambda rows: rows["cycle_type"] == "frozen")
+_FROZEN = replace(FROZEN, reason="A frozen transfer, which the settings leave out")
 
 
 def _unusable(day: int) -> Iterator[Exclusion]:
     name = f"hcg{day}"
-    censoring = COLUMNS[name].censoring
-    yield Exclusion(f"{name} is blank", lambda rows: rows[name].isna())
+    censoring, taken = COLUMNS[name].censoring, f"{name}_day"
+    yield Exclusion(f"{name} is blank", lambda rows: np.isnan(numbers(rows, name)))
     yield Exclusion(
         f"{name} is not above {_POSITIVE_ABOVE} IU/L",
-        lambda rows: (rows[name] <= _POSITIVE_ABOVE) & (rows[censoring] != 1),
+        lambda rows: (numbers(rows, name) <= _POSITIVE_ABOVE) & (numbers(rows, censoring) != 1),
     )
-    yield Exclusion(f"{name} is censored: its exact value is needed", lambda rows: rows[censoring].abs() == 1)
-    yield Exclusion(f"{name} was not taken on day {day}", lambda rows: (rows[f"{name}_day"] - day).abs() > 0)
+    yield Exclusion(f"{name} is censored: its exact value is needed", lambda rows: abs(numbers(rows, censoring)) == 1)
+    yield Exclusion(f"{name} was not taken on day {day}", lambda rows: abs(numbers(rows, taken) - day) > 0, (taken,))
 
 
 _SCOPE = (NO_TRANSFER, *_unusable(14), *_unusable(21))

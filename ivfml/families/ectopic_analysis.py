@@ -77,7 +77,8 @@ def _smooths(training: Training) -> Iterator[Chart]:
     _, fit = min(map(smooth, (0.1, 0.3, 1, 3, 10, 100)), key=lambda scored: scored[0])
     middle = {term.feature: np.full(_POINTS, np.expm1(term.typical)) for term in terms}
     for term in terms:
-        grid = np.expm1(np.linspace(*np.quantile(term.values(rows), [0.01, 0.99]), _POINTS))
+        low, high = np.quantile(term.values(rows), [0.01, 0.99])
+        grid = np.expm1(np.linspace(low, high, _POINTS))
         contrast = _design_at(terms, middle | {term.feature: grid}) - _design_at(terms, middle)
         yield Chart(
             name=f"smooth-{term.feature}",

@@ -15,6 +15,7 @@ PREGNANCY = Outcome(
     ),
 )
 
+# Reports hide a count under this.
 SMALL_COUNT = 5
 LOW_RISK, LIKELY_BIOCHEMICAL, GREY_ZONE, HIGH_RISK = range(4)
 FOLLOW_UP = {

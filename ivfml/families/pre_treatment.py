@@ -15,7 +15,7 @@ from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Observed, Training
 from ivfml.families.options import Options
 from ivfml.families.pre_treatment_fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything, fit_pooled, within
-from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS, require_patients
+from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS
 
 if TYPE_CHECKING:
     from ivfml.families.model import Model
@@ -24,17 +24,17 @@ _SCOPE = (
     FROZEN,
     CARRIER,
     FROZEN_EGGS,
-    Exclusion(f"Earlier retrievals not known: {ATTEMPT} is needed", lambda rows: rows[ATTEMPT].isna()),
-    Exclusion("A fourth or later retrieval", lambda rows: rows[ATTEMPT] >= RETRIEVALS),
+    Exclusion(f"Earlier retrievals not known: {ATTEMPT} is needed", lambda rows: np.isnan(rows[ATTEMPT].to_numpy())),
+    Exclusion("A fourth or later retrieval", lambda rows: rows[ATTEMPT].to_numpy() >= RETRIEVALS),
     Exclusion(
         "Donor eggs of unknown age: oocyte_age is needed",
-        lambda rows: (rows["donor_eggs"] == 1) & rows["oocyte_age"].isna(),
+        lambda rows: (rows["donor_eggs"].to_numpy() == 1) & np.isnan(rows["oocyte_age"].to_numpy()),
+        reads=("donor_eggs", "oocyte_age"),
     ),
 )
 
 
 def _observe(export: Export) -> Observed:
-    require_patients(export, "pre_treatment")
     return Observed(retrieval_births(export.cycles), export.cycles["cycle_date"])
 
 
@@ -71,7 +71,7 @@ FAMILY = Family(
     moment=Moment.BEFORE_TREATMENT,
     outcome=BIRTH,
     maturity_months=RETRIEVAL_MONTHS,
-    requires=(),
+    requires=("patient_id", ATTEMPT),
     inputs=None,
     # These change with how an attempt goes, so a new patient cannot say what they will be at her second.
     never=("previous_cycles", "previous_failed_transfers", "previous_pregnancies"),
@@ -89,8 +89,8 @@ FAMILY = Family(
     exhibits=_exhibits,
     analyse=_analyse,
     limits=(
-        "The chances within two and three retrievals are for a patient who goes on with the same eggs. They "
-        "assume that those who stopped would have done as well as similar patients who went on, which may flatter them.",
+        "The chances within two and three retrievals are for a patient who goes on with the same eggs. They assume "
+        "that those who stopped would have done as well as similar patients who went on, which may be too hopeful.",
         "The gate judges the chance from one retrieval; the dossier checks the cumulative chances.",
         "Only retrievals that the export shows or counts are known; treatment elsewhere is not.",
     ),

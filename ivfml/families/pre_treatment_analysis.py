@@ -61,7 +61,7 @@ def kaplan_meier(outcomes: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         none = np.cumprod(1 - births / at_risk)
         margin = 1.959964 * np.sqrt(np.cumsum(births / (at_risk * (at_risk - births))))
-        return (1 - none[:, None] * np.exp(np.outer(margin, [0, 1, -1]))).clip(0, 1)
+        return np.asarray(1 - none[:, None] * np.exp(np.outer(margin, [0, 1, -1]))).clip(0, 1)
 
 
 def _groups(first: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:

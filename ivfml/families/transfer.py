@@ -3,21 +3,31 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from ivfml.data.outcome import BABIES
 from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Training
-from ivfml.families.scopes import CARRIER, FROZEN_EGGS, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
+from ivfml.families.scopes import (
+    CARRIER,
+    DONOR_EGGS,
+    FROZEN_EGGS,
+    NO_EGG_AGE,
+    NO_TRANSFER,
+    TRANSFER_MONTHS,
+    babies_after_transfer,
+)
 from ivfml.families.transfer_fit import fit_paper, fit_smooth
 
 _SCOPE = (
     NO_TRANSFER,
     CARRIER,
-    Exclusion("Genetically tested embryos", lambda rows: rows["pgt"] == 1),
+    Exclusion("Genetically tested embryos", lambda rows: rows["pgt"].to_numpy() == 1, reads=("pgt",)),
     FROZEN_EGGS,
-    Exclusion("Stage of the embryos not known: embryo_day is needed", lambda rows: rows["embryo_day"].isna()),
-    Exclusion("Embryos not of day 3, 5 or 6", lambda rows: ~rows["embryo_day"].isin((3, 5, 6))),
+    Exclusion("Stage not known: embryo_day is needed", lambda rows: np.isnan(rows["embryo_day"].to_numpy())),
+    Exclusion("Embryos not of day 3, 5 or 6", lambda rows: ~np.isin(rows["embryo_day"].to_numpy(), (3, 5, 6))),
     NO_EGG_AGE,
 )
 
@@ -43,7 +53,7 @@ FAMILY = Family(
     maturity_months=TRANSFER_MONTHS,
     requires=("embryo_day",),
     inputs=("cycle_type", "oocyte_age", "embryo_day", "embryos_transferred"),
-    scope=lambda options: _SCOPE,
+    scope=lambda options: _SCOPE if options.transfer.include_donor_eggs else (DONOR_EGGS, *_SCOPE),
     observe=lambda export: babies_after_transfer(export, most=3),
     control=age_control("oocyte_age", "Bands of egg age"),
     candidates=(

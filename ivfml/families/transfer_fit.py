@@ -1,5 +1,6 @@
 """The `transfer` family's candidates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ivfml.errors import FitError
 from ivfml.families.family import Training
 from ivfml.predictors.transfer_rates import TransferRates, categories
 from ivfml.stats.chances import expit
+from ivfml.stats.newton import Derivatives, maximise
 from ivfml.stats.universal_factors import (
     BLASTOCYST,
     FEWEST_MULTIPLE_TRANSFERS,
@@ -26,6 +28,8 @@ CYCLE_TYPES = {"fresh": ~FROZEN[:, None], "frozen": FROZEN[:, None]}
 # Identical twins among deliveries from one embryo in the UK register, 2017-2018.
 USUAL_SPLITTING = 0.013
 _SPLITTING_PRIOR_BIRTHS = 300
+_STEP = 1e-3
+_DIFFERENCES = np.array([(0, 1, 0), (-0.5, 0, 0.5), (1, -2, 1)]) / _STEP ** np.arange(3)[:, None]
 _SUGGESTED_LOG_ODDS = np.log(SUGGESTED_UNI / (1 - SUGGESTED_UNI))
 
 
@@ -66,7 +70,7 @@ def fit_paper(training: Training) -> TransferRates:
     return TransferRates(
         age_starts=tally.ages.starts.tolist(),
         rates=with_blanks(tally.rates()[:, tally.ages.group, None]),
-        uni=uni.tolist(),
+        uni=uni[..., None].tolist(),
         splitting=_splitting(tally),
         note=" ".join(notes),
     )
@@ -93,38 +97,36 @@ def _splitting(tally: Tally) -> float:
 def fit_smooth(training: Training, *, with_plan: bool = True) -> TransferRates:
     """The same mechanism by penalised maximum likelihood on 0, 1, 2 or more babies.
 
-    logit(r / UNI) is piecewise linear in egg age, with terms for stage and freezing and, `with_plan`, for the number
-    of embryos that the clinician chose. logit(UNI) is linear in age, stage and freezing, and is shrunk to 0.70.
+    logit(r / UNI) is piecewise linear in egg age, with terms for stage and freezing. logit(UNI) is linear in the same
+    three, and is shrunk to 0.70. `with_plan`, both have terms for the number of embryos that the clinician chose.
     """
-    from scipy.optimize import minimize
-
     tally = tally_of(training)
     splitting, levels = _splitting(tally), tally.levels
     embryo_terms, uterus_terms, spreads = _terms(tally.ages, 3 if with_plan else 1)
     used = kind, step, position = np.nonzero(tally.transfers)
-    embryo = embryo_terms[kind, step, position.clip(None, embryo_terms.shape[2] - 1)]
-    uterus, observed, split = uterus_terms[kind, step], levels[used], embryo.shape[1]
-    # The likelihood depends on the coefficients through two log-odds per cell, so difference in those alone.
-    nudge = 1e-5 * np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])[..., None]
+    cell = kind, step, position.clip(None, embryo_terms.shape[2] - 1)
+    embryo, uterus, observed, split = embryo_terms[cell], uterus_terms[cell], levels[used], embryo_terms.shape[-1]
+    # A cell's log-likelihood depends on the coefficients through two log-odds, so difference in those alone.
+    nudge = _STEP * np.arange(-1, 2)[:, None]
 
-    def loss(standardised: Floats) -> tuple[float, Floats]:
-        coefficients = standardised * spreads
-        viable = expit(embryo @ coefficients[:split] + nudge[:, 0])
-        uni = expit(_SUGGESTED_LOG_ODDS + uterus @ coefficients[split:] + nudge[:, 1])
-        chances = babies(viable * uni, position + 1, uni, splitting)
-        cells = -(observed * np.log(chances + 1e-12)).sum(axis=-1)
-        slope = np.concatenate([(cells[1] - cells[2]) @ embryo, (cells[3] - cells[4]) @ uterus]) / 2e-5
-        value = cells[0].sum() + standardised @ standardised / 2
-        return float(value / len(training.rows)), (slope * spreads + standardised) / len(training.rows)
+    def likelihood(coefficients: Floats) -> Derivatives:
+        viable = expit(embryo @ coefficients[:split] + nudge)[:, None]
+        uni = expit(_SUGGESTED_LOG_ODDS + uterus @ coefficients[split:] + nudge)
+        cells = (observed * np.log(babies(viable * uni, position + 1, uni, splitting) + 1e-12)).sum(axis=-1)
+        # By (order in viability, order in UNI, cell).
+        slope = np.einsum("ai,bj,ijc->abc", _DIFFERENCES, _DIFFERENCES, cells)
+        mixed = embryo.T * slope[1, 1] @ uterus
+        curvature = np.block([[embryo.T * slope[2, 0] @ embryo, mixed], [mixed.T, uterus.T * slope[0, 2] @ uterus]])
+        return float(slope[0, 0].sum()), np.concatenate([slope[1, 0] @ embryo, slope[0, 1] @ uterus]), -curvature
 
-    best = minimize(loss, np.zeros(len(spreads)), jac=True, method="BFGS", options={"gtol": 1e-6})
-    if not np.abs(best.jac).max() < 1e-4:
+    best = maximise(likelihood, np.zeros(len(spreads)), np.diag(spreads**-2.0), reach=1.0, tolerance=1e-5)
+    if not best.converged:
         raise FitError("The smooth rates per embryo did not converge.")
-    coefficients = best.x * spreads
+    coefficients = best.params
     uni = expit(_SUGGESTED_LOG_ODDS + uterus_terms @ coefficients[split:])
-    rates = expit(embryo_terms @ coefficients[:split]) * uni[..., None]
+    rates = expit(embryo_terms @ coefficients[:split]) * uni
     rates[tally.transfers.sum(axis=(1, 2)) == 0] = np.nan
-    average = np.average(uni[kind, step], weights=tally.transfers[used])
+    average = np.average(uni[cell], weights=tally.transfers[used])
     note = f"UNI varies with age, stage and freezing, and averages {average:.2f}."
     if tally.transfers[..., 1:].sum() < FEWEST_MULTIPLE_TRANSFERS:
         note += " This clinic has too few transfers of several embryos to determine it, so it is largely assumed."
@@ -138,9 +140,13 @@ def fit_smooth(training: Training, *, with_plan: bool = True) -> TransferRates:
 
 
 def _terms(ages: AgeGroups, plans: int) -> tuple[Floats, Floats, Floats]:
-    """Terms of viability by (category, age step, plan), terms of UNI by (category, age step), and their prior SDs."""
+    """Terms of viability and terms of UNI, by (category, age step, plan), and their prior SDs."""
     frozen, blastocyst = FROZEN[:, None, None], BLASTOCYST[:, None, None]
     age, plan = (ages.middles[:, None] - 35) / 5, np.arange(1, plans + 1)
+    # One embryo shows only the product of viability and UNI, so data cannot say which of them makes its patients do
+    # better. The same prior in both shares the difference about evenly.
+    single = (plan == 1) & (plans > 1)
+    marker = [(single, 0.5), (plan >= 3, 0.4), *((single * other, 0.2) for other in (blastocyst, frozen, age))]
     embryo = [
         (1, 3.0),
         (blastocyst, 1.5),
@@ -150,14 +156,12 @@ def _terms(ages: AgeGroups, plans: int) -> tuple[Floats, Floats, Floats]:
         (frozen & blastocyst, 0.4),
         (age * blastocyst, 0.2),
         (age * frozen, 0.2),
-        (plan >= 2, 0.7),
-        (plan >= 3, 0.5),
-        *(((plan >= 2) * other, 0.3) for other in (blastocyst, frozen, age)),
+        *marker,
     ]
-    uterus = [(1, 0.6), (frozen, 0.4), (blastocyst, 0.4), (age, 0.3)]
+    uterus = [(1, 0.6), (frozen, 0.4), (blastocyst, 0.4), (age, 0.3), *marker]
 
-    def stacked(terms: list[tuple[object, float]]) -> Floats:
+    def stacked(terms: Sequence[tuple[object, float]]) -> Floats:
         shape = (len(FROZEN), len(ages.starts), plans)
         return np.stack([np.broadcast_to(np.asarray(term, dtype=float), shape) for term, _ in terms], axis=-1)
 
-    return stacked(embryo), stacked(uterus)[:, :, 0], np.array([spread for _, spread in (*embryo, *uterus)])
+    return stacked(embryo), stacked(uterus), np.array([spread for _, spread in (*embryo, *uterus)])

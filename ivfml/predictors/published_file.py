@@ -37,11 +37,11 @@ class Term(Record):
     coefficient: float = Field(allow_inf_nan=False)
     column: str | None = None
     power: float = 1
-    when: Conditions = {}
+    when: Conditions = Field(default_factory=dict)
 
 
 class Formula(Record):
-    when: Conditions = {}
+    when: Conditions = Field(default_factory=dict)
     intercept: float = Field(allow_inf_nan=False)
     terms: list[Term]
 
@@ -121,6 +121,8 @@ class PublishedModel(Record):
                 raise ValueError(f"Worked example {number} does not give {', '.join(sorted(missing))}.")
             rows = pd.DataFrame([example.patient])
             for name in self.columns:
+                if _INPUTS[name].numeric and not isinstance(example.patient[name], float | None):
+                    raise ValueError(f"Worked example {number} must give one number, yes or no for {name}.")
                 rows = rows.astype({name: float}) if _INPUTS[name].numeric else rows.explode(name)
             chance = 1 / (1 + np.exp(-self.log_odds(rows, one_patient=True)[0]))
             if not abs(chance - example.chance) <= example.tolerance:

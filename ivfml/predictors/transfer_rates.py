@@ -19,8 +19,7 @@ class TransferRates(Predictor):
     age_starts: list[float]
     rates: list[list[list[float | None]]]
     """By category, age step and number planned (1, 2, ...; the last stands for more too). None is unknown."""
-    uni: list[list[float]]
-    """By category and age step."""
+    uni: list[list[list[float]]]
     splitting: float
     note: str
     """Where UNI came from, for the reader."""
@@ -36,9 +35,9 @@ class TransferRates(Predictor):
 
     def probabilities(self, rows: pd.DataFrame) -> Floats:
         rates = np.array(self.rates, dtype=float)
-        cell = categories(rows), age_step(self.age_starts, rows["oocyte_age"])
         planned = rows["embryos_planned"].fillna(1).to_numpy(dtype=int) if self.uses_plan else np.ones(1, dtype=int)
-        rate = rates[*cell, planned.clip(1, rates.shape[2]) - 1]
+        cell = categories(rows), age_step(self.age_starts, rows["oocyte_age"]), planned.clip(1, rates.shape[2]) - 1
         embryos = rows["embryos_transferred"].to_numpy()
         known = rows[list(self.columns)].notna().all(axis=1).to_numpy() & (embryos > 0)
-        return babies(np.where(known, rate, np.nan), np.fmax(embryos, 1), np.array(self.uni)[cell], self.splitting)
+        rate = np.where(known, rates[cell], np.nan)
+        return babies(rate, np.fmax(embryos, 1), np.array(self.uni)[cell], self.splitting)

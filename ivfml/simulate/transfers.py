@@ -107,7 +107,7 @@ def _babies(receptive: Floats, viable: Floats, splitting: float) -> Floats:
     for chance in viable.T:
         lost, single, split = 1 - chance, chance * (1 - splitting), chance * splitting
         none, one, two = none * lost, one * lost + none * single, two * lost + one * single + none * split
-    babies = receptive[:, None] * np.column_stack([none, one, two, (1 - none - one - two).clip(0)])
+    babies: Floats = receptive[:, None] * np.column_stack([none, one, two, (1 - none - one - two).clip(0)])
     babies[:, 0] += 1 - receptive
     return babies
 

@@ -46,7 +46,7 @@ class AgeGroups:
         centres = np.arange(35, 46)
         return cls(
             starts=_YEARS.astype(float),
-            middles=_YEARS + 0.5,
+            middles=_YEARS.astype(float) + 0.5,
             group=(_YEARS - 34).clip(0, len(centres)),
             windows=np.vstack([_YEARS < 35, np.abs(_YEARS - centres[:, None]) <= 2]),
             labels=("Under 35", *map(str, centres[:-1]), f"{centres[-1]} and over"),
@@ -104,7 +104,7 @@ class Tally:
     @cached_property
     def transfers(self) -> Floats:
         """(..., category, age step, embryos - 1)."""
-        return self.counts.sum(axis=-1)
+        return np.asarray(self.counts.sum(axis=-1))
 
     @property
     def levels(self) -> Floats:
@@ -113,7 +113,7 @@ class Tally:
 
     def in_windows(self, by_step: Floats) -> Floats:
         """From (..., category, age step, x) to (..., category, age group, x)."""
-        return self.ages.windows.astype(float) @ by_step
+        return np.asarray(self.ages.windows.astype(float) @ by_step)
 
     def rates(self, *, least_squares: bool = True) -> Floats:
         """Babies per embryo by (..., category, age group); NaN for an empty group.

@@ -1,0 +1,184 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from ivfml.data.patients import patients_from
+from ivfml.errors import NotApplicableError
+from ivfml.families.cohort import build_cohort
+from ivfml.families.counselling_options import EctopicOptions
+from ivfml.families.ectopic import FAMILY
+from ivfml.families.ectopic_fit import maximum_likelihood, paper_terms
+from ivfml.families.ectopic_groups import FOLLOW_UP, LOW_RISK, PREGNANCY, risk_groups
+from ivfml.families.ectopic_tables import group_tables, risk_group_table
+from ivfml.families.family import LEVEL
+from ivfml.families.model import Model
+from ivfml.families.options import Options
+from ivfml.promotion.policy import policy_for
+from ivfml.reports.cells import formatted
+from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.job import Job, train
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+THRIVING = {
+    "age": 33,
+    "cycle_type": "fresh",
+    "embryos_transferred": 1,
+    "diagnosis": "male",
+    "hcg14": 830,
+    "hcg21": 15600,
+}
+
+
+@pytest.fixture(scope="module")
+def export():
+    return simulate(Clinic(patients=12_000), seed=1).export()
+
+
+def run(export, **options):
+    return train(Job("north", "ectopic", export, Options(ectopic=options), policy_for("ectopic")))
+
+
+@pytest.fixture(scope="module")
+def trained(export):
+    return run(export)
+
+
+def answer(model, **change):
+    return model.predict(patients_from([THRIVING | change]).cycles).iloc[0]
+
+
+def test_the_papers_model_reaches_rs_likelihood_from_raw_hcg():
+    table = pd.read_csv(REFERENCE / "early_pregnancy.csv").rename(columns={"cause": "diagnosis"})
+    table[LEVEL] = table["outcome"].map(PREGNANCY.levels.index)
+    expected = json.loads((REFERENCE / "expected.json").read_text())["multinomial"]
+    fit = maximum_likelihood(paper_terms(table), table)
+    assert (fit.llf, fit.aic) == pytest.approx((expected["loglik"], expected["aic"]), abs=1e-3)
+
+
+def test_the_papers_counts_give_its_exact_intervals():
+    counts = np.array([(1453, 7, 0), (2, 3, 47), (108, 43, 1), (13, 25, 1)])
+    groups, observed = (index.ravel().repeat(counts.ravel()) for index in np.indices(counts.shape))
+    low, *_, high = risk_group_table(groups, observed, EctopicOptions(), "the paper").rows
+    assert low[1] == pytest.approx(0.8573, abs=1e-4)
+    assert (low[5], low[9]) == (7 / 1460, "9.0%")
+    assert high[5:8] == pytest.approx([25 / 39, 0.4718, 0.7880], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ectopic", "biochemical", "group"),
+    [
+        (0.099, 0.499, "low risk"),
+        (0.1, 0.0, "grey zone"),
+        (0.3, 0.5, "likely biochemical"),
+        (0.5, 0.5, "high risk"),
+        (np.nan, np.nan, "grey zone"),
+    ],
+)
+def test_groups_meet_at_the_papers_thresholds(ectopic, biochemical, group):
+    probabilities = np.array([[1 - ectopic - biochemical, ectopic, biochemical]])
+    assert list(FOLLOW_UP)[risk_groups(probabilities, EctopicOptions())[0]] == group
+
+
+@settings(derandomize=True, max_examples=25)
+@given(st.floats(0.01, 0.49), st.floats(0.01, 0.49))
+def test_a_stricter_threshold_never_adds_to_the_low_risk_group(one, other):
+    probabilities = np.random.default_rng(0).dirichlet([3, 1, 1], 200)
+    strict, loose = (
+        risk_groups(probabilities, EctopicOptions(low_risk_below=t)) == LOW_RISK for t in sorted([one, other])
+    )
+    assert not (strict & ~loose).any()
+
+
+def test_thresholds_out_of_order_are_refused():
+    with pytest.raises(ValidationError, match="less than high_risk_from"):
+        EctopicOptions(low_risk_below=0.6)
+
+
+def test_a_report_bounds_what_is_missed_without_giving_a_small_count_away():
+    def shown(missed):
+        observed = np.repeat([1, 0, 1], [missed, 600 - missed, 30 - missed])
+        probabilities = np.repeat([[0.99, 0.01, 0], [0.2, 0.8, 0]], [600, 30 - missed], axis=0)
+        return formatted(group_tables(probabilities, observed, EctopicOptions(), "a test")[1])[0][2:]
+
+    assert shown(1) == shown(4)
+    assert shown(1)[-2:] == ["1.7%", "under 16.7%"]
+
+
+def test_the_log_scale_beats_the_paper_and_passes(trained):
+    loss = {each.name: each.cross_validated_log_loss for each in trained.report.candidates}
+    assert loss["log_scale"] < 0.95 * loss["paper"]
+    assert trained.report.judgement.verdict == "pass"
+
+
+def test_the_low_risk_limit_alone_can_stop_promotion(export):
+    judgement = run(export, low_risk_limit=0.002).report.judgement
+    assert judgement.verdict != "pass"
+    (unmet,) = (each for each in judgement.criteria if each.verdict != "pass")
+    assert unmet.name == "low_risk_ectopic"
+    assert "% of ectopics" in unmet.label
+
+
+def test_typical_courses_fall_in_their_groups(trained):
+    model = Model.from_json(trained.model.to_json())
+    assert answer(model)["risk_group"] == "low risk"
+    assert answer(model, hcg14=140, hcg21=90)["risk_group"] == "likely biochemical"
+    slow = answer(model, hcg14=150, hcg21=900, diagnosis="tubal")
+    assert (slow["risk_group"], slow["follow_up"]) == ("high risk", "A scan at once")
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"hcg21": ">10000"}, "hcg21 is censored"),
+        ({"hcg14": "<25"}, "hcg14 is censored"),
+        ({"hcg14": "<5"}, "hcg14 is not above 5"),
+        ({"hcg21": 5}, "hcg21 is not above 5"),
+        ({"hcg14": None}, "hcg14 is blank"),
+        ({"hcg21": None}, "hcg21 is blank"),
+        ({"hcg14_day": 12}, "not taken on day 14"),
+        ({"hcg21_day": 23}, "not taken on day 21"),
+    ],
+)
+def test_an_unusable_hcg_gets_a_reason_and_no_group(trained, change, reason):
+    found = answer(trained.model, **change)
+    assert reason in found["reason"]
+    assert np.isnan(found["p_ectopic"])
+    assert (found["risk_group"], found["follow_up"]) == ("", "")
+
+
+def test_the_day_is_asked_for_and_the_right_one_may_be_stated(trained):
+    assert {"hcg14_day", "hcg21_day"} <= {each.column.name for each in trained.model.inputs}
+    assert answer(trained.model, hcg14_day=14, hcg21_day=21)["risk_group"] == "low risk"
+
+
+def test_a_setting_leaves_frozen_transfers_out(export, trained):
+    assert answer(trained.model, cycle_type="frozen")["risk_group"] == "low risk"
+    assert "frozen" in answer(run(export, include_frozen=False).model, cycle_type="frozen")["reason"]
+
+
+def test_the_analysis_finds_what_the_simulator_put_in(export):
+    training = build_cohort(FAMILY, export, Options()).training(Options(), 0)
+    found = {each.name: each for each in FAMILY.analyse(training)}
+    screen = {row[0]: row[-1] for row in found["univariate-screen"].rows}
+    assert max(screen["Main cause of infertility"], screen["hCG21 / hCG14, with its square"]) < 0.001
+    assert min(found["model-choice"].rows, key=lambda row: row[-1])[0].startswith("Log scale")
+    assert next(row for row in found["paper-coefficients"].rows if row[:2] == ["Ectopic", "tubal"])[3] > 0
+    ectopic = found["smooth-hcg21"].series[0]
+    assert ectopic.low[0] > 0 > ectopic.high[-1]
+    assert all(row.value > 0.85 for row in found["split-auc"].rows)
+    held = sum(sum(row[2:]) for row in found["split-confusion"].rows[3:])
+    assert held / len(training.rows) == pytest.approx(0.25, abs=0.02)
+    assert len(found["probability-grid"].rows) == 12
+    assert sum(sum(row[2:5]) for row in found["probability-grid"].rows) == held
+
+
+def test_a_handful_of_ectopics_is_not_analysed():
+    training = build_cohort(FAMILY, simulate(Clinic(patients=100)).export(), Options()).training(Options(), 0)
+    with pytest.raises(NotApplicableError, match="at least 10"):
+        FAMILY.analyse(training)
