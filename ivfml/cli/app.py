@@ -12,6 +12,7 @@ from ivfml.cli.predict import predict
 from ivfml.cli.retrain import retrain, status
 from ivfml.cli.reviews import approve, history, reject, review, rollback
 from ivfml.cli.serve import serve
+from ivfml.cli.study import study
 from ivfml.cli.users import tokens, users
 from ivfml.cli.validate import validate
 from ivfml.cli.workspace import add, demo, init, quality
@@ -22,7 +23,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Models": [retrain, status, monitor],
     "Decisions": [review, approve, reject, rollback, history],
     "Use": [predict, serve],
-    "Research": [analyse, validate],
+    "Research": [analyse, study, validate],
 }
 GROUPS = {"users": users, "tokens": tokens}
 

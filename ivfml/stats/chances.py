@@ -13,7 +13,8 @@ RUN = 2**15
 
 
 def expit(logit: ArrayLike) -> Floats:
-    return 1 / (1 + np.exp(np.minimum(-np.asarray(logit, dtype=float), 700)))
+    against: Floats = np.exp(np.minimum(-np.asarray(logit, dtype=float), 700))
+    return 1 / (1 + against)
 
 
 def multinomial_probabilities(design: ArrayLike, params: ArrayLike, offset: ArrayLike | None = None) -> Floats:
@@ -22,7 +23,8 @@ def multinomial_probabilities(design: ArrayLike, params: ArrayLike, offset: Arra
     if offset is not None:
         logits += offset
     odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def random_intercept_chance(

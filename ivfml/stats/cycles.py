@@ -36,7 +36,7 @@ def first_cycle(formula: str, data: pd.DataFrame, patient: str | None = None, cy
 
 
 def last_cycle(formula: str, data: pd.DataFrame, patient: str, cycle: str = "cycle") -> Regression:
-    """Logistic regression on each patient's highest-numbered cycle. It holds every success, so it overstates chances."""
+    """Logistic regression on each patient's highest-numbered cycle. It holds every success, so chances run high."""
     return logit(formula, data[_is_last(data, patient, cycle)])
 
 

@@ -151,7 +151,7 @@ def _unseen(spec: ModelSpec, table: pd.DataFrame) -> str:
 
 
 def _finite(matrix: Floats, names: list[str]) -> Floats:
-    wrong = [name for name, fine in zip(names, np.isfinite(matrix).all(axis=0), strict=True) if not fine]
-    if wrong:
-        raise FitError(f"The term {wrong[0]} is infinite or undefined in some rows, as the log of zero would be.")
+    if not np.isfinite(matrix).all():
+        name = names[np.isfinite(matrix).all(axis=0).argmin()]
+        raise FitError(f"The term {name} is infinite or undefined in some rows, as the log of zero would be.")
     return matrix

@@ -34,7 +34,7 @@ START_SPLITTING_LOGIT = -4.0
 
 @dataclass(frozen=True, eq=False)
 class EuFit(Fit):
-    """`params` are `uterus`, `embryo` and `per_embryo`, then those of logit splitting, sd_U and sd_E that are fitted."""
+    """`params` are `uterus`, `embryo` and `per_embryo`, then any logit of splitting, sd_U and sd_E."""
 
     uterus: Floats
     embryo: Floats

@@ -22,7 +22,9 @@ POINTS = (7, 15, 25, 51, 101, 201, 401, 801)
 # How far the log-likelihood of 10,000 rows may be from its true maximum.
 PRECISION = 1e-4
 # Rows times nodes in a block, which bounds memory whatever the size of the data.
-BLOCK = 2**17
+BLOCK = 2**16
+# Beyond this many transfers a patient, a product of chances could underflow, and BLAS beats a plain sum.
+LONG = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +64,9 @@ class Quadrature:
         sizes = np.bincount(patients.codes)
         order, starts = np.argsort(patients.codes, kind="stable"), np.cumsum(sizes) - sizes
         self.blocks: list[tuple[Ints, Rows]] = []
-        for size in np.flatnonzero(np.bincount(sizes)):
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
             alike = np.flatnonzero(sizes == size)
-            at_once = max(BLOCK // (size * max(self.prior.size, 4 * size, 16)), 1)
+            at_once = max(BLOCK // (size * max(self.prior.size, size, 8)), 1)
             for members in np.array_split(alike, -(-len(alike) // at_once)):
                 index = order[starts[members] + np.arange(size)[:, None]]
                 self.blocks.append((members, patients.rows.take(index.ravel())))
@@ -88,9 +90,9 @@ class Quadrature:
         chance = receptive[:, None] * embryos.chance
         chance += ((1 - receptive) * rows.failed + 1e-300)[:, None]
         chance = chance.reshape(*self.prior.shape[:2], -1, patients)
-        if chance.shape[2] <= 12:
+        if chance.shape[2] <= LONG:
             weights, scale = chance.prod(axis=2), 0.0
-        else:  # A long product would underflow.
+        else:
             logs = np.log(chance).sum(axis=2)
             top = logs.max(axis=(0, 1))
             weights, scale = np.exp(logs - top), top
@@ -105,45 +107,44 @@ class Quadrature:
         variance of its score. The unseen data are the effects and whether each uterus was receptive."""
         llf, weights, chance, u, (_, slope, curvature) = self.posterior(rows, patients, params)
         # An SD is the coefficient of a covariate whose value is the node.
-        basis = np.vander(self.on_uterus, 1 + self.effects[0], increasing=True).T
         if self.effects[1]:
             node = self.on_embryo[:, None]
             slope = np.concatenate([slope, slope[:1] * node])
             curvature = np.concatenate([curvature, curvature[:1] * node])
             curvature = np.concatenate([curvature, curvature[:, :1] * node], axis=1)
-        shape = u.shape[1:]
+        shape, split = u.shape[1:], 1 + self.effects[0]
         slope, curvature = (part.reshape(*part.shape[:-1], *shape) for part in (slope, curvature))
-        split, size, same = len(basis), len(basis) + len(slope), np.arange(shape[0])
+        size, same = split + len(slope), np.arange(shape[0])
+        score, moments = np.empty((size, *shape)), np.empty((size, size, shape[0], *shape))
 
-        # The chance that the uterus was not receptive, given the outcome and the nodes; `w` is the chance that it was.
-        barren = np.divide(((1 - u) * rows.failed.reshape(shape))[:, None], chance, out=chance)
-        w = 1 - barren
-        weighted = w * weights[:, :, None]
-        at_a, w_at_a = weights.sum(axis=1)[:, None], weighted.sum(axis=1)
-        # The posterior second moments of the indicators of a receptive uterus, at each node a.
-        pairs = np.einsum("abtp,absp->atsp", weighted, w)
-        pairs[:, same, same] = w_at_a - at_a * u * (1 - u)
-        residual = w_at_a - at_a * u
-        pairs -= u[:, :, None] * residual[:, None] + w_at_a[:, :, None] * u[:, None]
-        mean = np.empty((size, *shape))
-        moments = np.empty((size, size, shape[0], *shape))
-        mean[:split] = np.tensordot(basis, residual, 1)
-        moments[:split, :split] = np.tensordot(basis[:, None] * basis, pairs, 1)
-        for i in range(split if len(slope) else 0):
-            if i:
+        # With R for a receptive uterus, the complete data's score is R - u for the uterus and R slope for the embryos.
+        # `w` is the mean of R given the outcome and the nodes. Transfers are then independent, so only the moments
+        # of a transfer with itself, at `same`, are not products of means.
+        w = 1 - np.divide(((1 - u) * rows.failed.reshape(shape))[:, None], chance, out=chance)
+        residual = np.subtract(w, u[:, None], out=chance)
+        weighted, weighted_w = residual * weights[:, :, None], w * weights[:, :, None] if len(slope) else w
+        for power in range(2 * split - 1):
+            if power:
                 weighted *= self.on_uterus[:, None, None, None]
-            w_at_b = weighted.sum(axis=0)
-            pairs = np.einsum("abtp,absp->btsp", weighted, w)
-            pairs[:, same, same] = w_at_b
-            if not i:
-                mean[split:] = np.einsum("jbtp,btp->jtp", slope, w_at_b)
-                within = np.einsum("ibtsp,jbsp->ijtsp", slope[:, :, :, None] * pairs, slope)
-                within[:, :, same, same] -= np.einsum("ijbtp,btp->ijtp", curvature, w_at_b)
-                moments[split:, split:] = within
-            pairs -= np.einsum("atp,absp->btsp", u, weighted)
-            moments[i, split:] = np.einsum("btsp,jbsp->jtsp", pairs, slope)
-            moments[split:, i] = moments[i, split:].swapaxes(1, 2)
-        return float(llf.sum()), *self._in_parameters(rows, mean, mean[:, None, :, None] * mean[:, None] - moments)
+            at_a = weighted.sum(axis=1)
+            pairs = np.einsum("abtp,absp->tsp", weighted, residual, optimize=shape[0] > LONG)
+            pairs[same, same] = np.einsum("atp,atp->tp", at_a, 1 - 2 * u)
+            moments[power // 2, power - power // 2] = moments[power - power // 2, power // 2] = pairs
+            if power < split:
+                score[power] = at_a.sum(axis=0)
+            if power < split and len(slope):
+                pairs = np.einsum("abtp,absp->btsp", weighted, w)
+                barren = (1 - u) * self.on_uterus[:, None, None] ** power
+                pairs[:, same, same] = np.einsum("abtp,atp->btp", weighted_w, barren)
+                moments[power, split:] = np.einsum("btsp,jbsp->jtsp", pairs, slope)
+                moments[split:, power] = moments[power, split:].swapaxes(1, 2)
+        if len(slope):
+            pairs = np.einsum("abtp,absp->btsp", weighted_w, w)
+            pairs[:, same, same] = at_b = weighted_w.sum(axis=0)
+            score[split:] = np.einsum("jbtp,btp->jtp", slope, at_b)
+            moments[split:, split:] = np.einsum("ibtsp,jbsp->ijtsp", slope[:, :, :, None] * pairs, slope)
+            moments[split:, split:, same, same] -= np.einsum("ijbtp,btp->ijtp", curvature, at_b)
+        return float(llf.sum()), *self._in_parameters(rows, score, score[:, None, :, None] * score[:, None] - moments)
 
     def _in_parameters(self, rows: Rows, score: Floats, information: Floats) -> tuple[Floats, Floats]:
         """From each transfer's own directions (uterus, its SD, embryos, the rest) to the model's parameters."""

@@ -32,12 +32,13 @@ def fit_multinomial(
     if not np.isfinite(shift[y, np.arange(len(y))]).all():
         raise FitError("A row has an outcome that its offset rules out.")
     others = levels - 1
-    scaling = Scaling(np.kron(one.back, np.eye(others)), one.kept.repeat(others), one.ridge.repeat(others))
+    back = np.kron(one.back, np.eye(others)).astype(float)
+    scaling = Scaling(back, one.kept.repeat(others), one.ridge.repeat(others))
     fit = fit_concave(
         multinomial_likelihood(columns, y, shift), scaling, None if start is None else start.ravel(), len(y)
     )
-    params, aliased, unbounded = (values.reshape(-1, others) for values in (fit.params, fit.aliased, fit.unbounded))
-    return replace(fit, params=params, aliased=aliased, unbounded=unbounded)
+    aliased, unbounded = fit.aliased.reshape(-1, others), fit.unbounded.reshape(-1, others)
+    return replace(fit, params=fit.params.reshape(-1, others), aliased=aliased, unbounded=unbounded)
 
 
 def multinomial_likelihood(columns: Floats, y: Ints, offset: Floats) -> Likelihood:

@@ -16,7 +16,7 @@ Likelihood = Callable[[Floats], Derivatives]
 MAX_ITERATIONS = 150
 TOLERANCE = 1e-7
 # The SD, in log-odds across a covariate's range, of the normal prior that holds an unbounded estimate finite.
-WEAK_PRIOR_SD = 2.5
+WEAK_PRIOR_SD = 5.0
 # A step of this many log-odds that gains nothing is a step towards infinity.
 DRIFT = 0.05
 # Curvature below this share of the largest is rounding error.
@@ -63,7 +63,7 @@ def maximise(
 
     def penalised(params: Floats, derivatives: Derivatives) -> Derivatives:
         pull = ridge @ params
-        return derivatives[0] - pull @ params / 2, derivatives[1] - pull, derivatives[2] + ridge
+        return derivatives[0] - float(pull @ params) / 2, derivatives[1] - pull, derivatives[2] + ridge
 
     params, converged, idle, iterations = start, False, 0, 0
     unbounded = np.zeros(len(start), dtype=bool)

@@ -130,7 +130,7 @@ class Result(ABC):
         if unbounded:
             notes.append(
                 f"The data alone give no finite estimate of {unbounded} (separation, or too little information), so "
-                f"a weak normal prior (SD {WEAK_PRIOR_SD} in log-odds) holds them. Do not rely on their size."
+                f"a weak normal prior (SD {WEAK_PRIOR_SD:g} in log-odds) holds them. Do not rely on their size."
             )
         return notes
 

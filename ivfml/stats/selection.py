@@ -79,7 +79,7 @@ class Selection:
             Table(
                 name="placement-tests",
                 title="Is each variable associated with the outcome?",
-                note=f"Likelihood-ratio tests. The last column is at the {self.alpha:.0%} level, by the "
+                note=f"Likelihood-ratio tests. The last column is at level {self.alpha:g}, by the "
                 f"{STRATEGIES[self.strategy]} strategy or, for a pre-specified placement, by its one test. Found in "
                 "either rejects too often, and Found in both too seldom.",
                 columns=["Variable", "E p", "U p", *(f"{label} p" for label in STRATEGIES.values()), "Associated"],

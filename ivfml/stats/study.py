@@ -22,7 +22,7 @@ MAX_EFFECT = 3.0
 MAX_REPLICATIONS = 100_000
 MAX_SCENARIOS = 500
 PARTS: dict[Placement, str] = {"E": "the embryo", "U": "the uterus", "both": "both parts"}
-TESTS: dict[str, str] = {**dict(STRATEGIES.items()), "U": "Pre-specified in U", "E": "Pre-specified in E"}  # type: ignore[dict-item]
+TESTS = dict([*STRATEGIES.items(), ("U", "Pre-specified in U"), ("E", "Pre-specified in E")])
 NORMAL = NormalDist()
 
 
@@ -121,7 +121,7 @@ class _Study:
         return Table(
             name="cycles-needed",
             title=f"Transfers needed for {power:.0%} power",
-            note=f"To detect: a Bonferroni test at the {self.alpha:.0%} level. To place: the right part leads the wrong "
+            note=f"To detect: a Bonferroni test at level {self.alpha:g}. To place: the right part leads the wrong "
             f"one by {DECISIVE:g} or more in BIC. Effects are for one SD of the variable. Sizes are interpolated "
             "between those simulated and carry simulation error; where only a bound is given, simulate more sizes.",
             columns=["Acts on", "Effect", "Odds ratio", "To detect it", "To place it"],
@@ -215,7 +215,7 @@ class _Study:
                 self.table(
                     "assignment-by-evidence",
                     "How often the placement is right, by the grade of its evidence",
-                    "Pooled over the rows of the tables above. Raftery's grades promise 50-75%, 75-95%, 95-99% and 99%.",
+                    "Pooled over the rows of the tables above. Raftery expects 50-75%, 75-95%, 95-99% and 99%.",
                     "Evidence",
                     [[f"{g} (from {low:g})", *(right(n, g) for n in self.sizes)] for g, low in GRADES.items()],
                 )

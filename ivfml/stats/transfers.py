@@ -77,7 +77,7 @@ class Rows:
         return replace(self, uterus=self.uterus[uterus > 0], embryo=self.embryo[embryo > 0])
 
     def uterus_logit(self, coefficients: Floats) -> Floats:
-        logit = coefficients @ self.uterus
+        logit: Floats = coefficients @ self.uterus
         return logit if self.offset is None else logit + self.offset
 
     @cached_property

@@ -84,7 +84,7 @@ def viability(rows: Rows, shared_logit: Floats, params: Floats) -> Viability:
 
 
 def _odds(logit: Floats) -> Floats:
-    return np.exp(logit.clip(-EXTREME, EXTREME))
+    return np.exp(np.minimum(np.maximum(logit, -EXTREME), EXTREME))
 
 
 def _subset_moments(odds: Floats, own: Floats, most: int) -> Floats:
