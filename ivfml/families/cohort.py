@@ -84,6 +84,8 @@ def _inputs(family: Family, export: Export) -> dict[str, Column]:
     def usable(column: Column) -> bool:
         if column.kind in (Kind.TEXT, Kind.DATE) or not column.moment.known_by(family.moment):
             return False
+        if column.name in family.never:
+            return False
         if family.inputs is not None:
             return column.name in family.inputs
         return column.moment is not Moment.KEY or family.moment is not Moment.BEFORE_TREATMENT

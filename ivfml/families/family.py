@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ivfml.data.export import Export
 from ivfml.data.outcome import Floats, Integers, Outcome
@@ -26,7 +28,9 @@ class Exclusion:
     """A reason to leave rows out, and the rows it applies to."""
 
     reason: str
-    applies: Callable[[pd.DataFrame], pd.Series]
+    applies: Callable[[pd.DataFrame], pd.Series | NDArray[np.bool_]]
+    reads: tuple[str, ...] = ()
+    """Columns that a model must ask for so that the rule can work, even if training never recorded them."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,10 @@ class Family:
     observe: Callable[[Export], Observed]
     control: Candidate
     candidates: tuple[Candidate, ...]
+    never: tuple[str, ...] = ()
+    """Columns that are known in time but must not be inputs."""
+    comparators: Callable[[Options], Sequence[Candidate]] | None = None
+    """Further candidates that the settings name."""
     pooled: Callable[[Training], Predictor] | None = None
     """A quick fit to other clinics' rows. With it the family gains the candidates that borrow."""
     subgroups: Callable[[pd.DataFrame], Mapping[str, pd.Series]] | None = None

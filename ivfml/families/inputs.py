@@ -35,10 +35,11 @@ class Input(Record):
 
 def describe_inputs(family: Family, predictor: Predictor, training: Training) -> list[Input]:
     recorded = training.export.columns
-    names = {"age", *DEFINING, *family.requires, *predictor.columns}
+    names = {"age", *DEFINING, *family.requires, *predictor.columns} & recorded.keys()
+    names |= {name for rule in family.scope(training.options) for name in rule.reads}
     described = [
         _describe(training.rows, column)
-        for name, column in ({name: COLUMNS[name] for name in COLUMNS if name in recorded} | dict(recorded)).items()
+        for name, column in {**COLUMNS, **recorded}.items()
         if name in names and column.moment.known_by(family.moment) and column.kind not in (Kind.TEXT, Kind.DATE)
     ]
     sample = training.rows.iloc[:: -(-len(training.rows) // _SAMPLE)]
@@ -58,7 +59,9 @@ def describe_inputs(family: Family, predictor: Predictor, training: Training) ->
     return [finish(each) for each in described]
 
 
-def contributions(predictor: Predictor, family: Family, inputs: list[Input], rows: pd.DataFrame) -> Mapping[str, Floats]:
+def contributions(
+    predictor: Predictor, family: Family, inputs: list[Input], rows: pd.DataFrame
+) -> Mapping[str, Floats]:
     """For each input: the main event's chance, less its chance had that input alone been typical."""
     event = family.outcome.events[0]
     chance = event.chance(predictor.probabilities(rows))

@@ -18,6 +18,7 @@ from ivfml.predictors.trees import Trees
 _NO_EMBRYO = Exclusion(
     "No embryo transferred or frozen",
     lambda rows: (rows["embryos_transferred"].to_numpy() == 0) & ~(rows["embryos_frozen"].to_numpy() > 0),
+    reads=("embryos_transferred", "embryos_frozen"),
 )
 
 

@@ -111,16 +111,14 @@ class Model(Record):
             name = each.column.name
             if each.required:
                 yield f"{name} is needed", _blank(rows, name)
-            if name in DEFINING:
+            if name in DEFINING and each.typical is not None:
                 yield f"Too few training cycles had this value of {name}", _novel(rows, each)
 
     def _flags(self, rows: pd.DataFrame) -> Iterator[Remark]:
         read = self.predictor.columns
         for each in self.inputs:
             name = each.column.name
-            if name not in read or each.required:
-                pass
-            elif not each.learns_blank:
+            if name in read and not each.required and not each.learns_blank:
                 yield f"{name} is blank: a typical value stands in", _blank(rows, name)
             if name in read and name not in DEFINING and each.column.kind is not Kind.GRADE:
                 yield f"{name} is outside the training range", _novel(rows, each)

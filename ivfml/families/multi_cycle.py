@@ -30,7 +30,9 @@ def attempt_column(training: Training) -> str:
     for name in ("previous_failed_transfers", "previous_cycles"):
         if name in training.inputs:
             return name
-    raise NotApplicableError("Earlier attempts are not known: the export records neither patient_id nor previous_cycles.")
+    raise NotApplicableError(
+        "Earlier attempts are not known: the export records neither patient_id nor previous_cycles."
+    )
 
 
 def _covariates(training: Training, without: str = "") -> tuple[Variable, ...]:

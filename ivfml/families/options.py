@@ -15,7 +15,9 @@ Placement = Literal["none", "E", "U", "both"]
 
 class WindowOptions(Record):
     months: int = Field(12, ge=1, description="The least length of the validation period.")
-    rows: int = Field(600, ge=30, description="The period grows until it holds this many rows, up to half of the data.")
+    rows: int = Field(
+        1000, ge=30, description="The period grows until it holds this many rows, up to half of the data."
+    )
     training_months: int = Field(120, ge=1, description="How far back before the validation period training reaches.")
     max_lost: float = Field(
         0.05, gt=0, le=1, description="The share of the period's mature outcomes that may be blank."
@@ -29,8 +31,9 @@ class BorrowingOptions(Record):
 
 class EmbryoUterusOptions(Record):
     strategy: Literal["bonferroni", "global", "either", "both"] = Field(
-        "bonferroni", description="The test that decides whether a patient variable enters the model."
+        "bonferroni", description="The test of whether a variable is associated with the outcome."
     )
+    criterion: Literal["aic", "bic"] = Field("bic", description="The criterion that places each variable.")
     placements: dict[str, Placement] = Field(
         {}, description="Variables whose sub-model is fixed beforehand, such as `diagnosis: U`."
     )

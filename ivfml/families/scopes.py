@@ -1,5 +1,6 @@
 """Exclusions and outcomes that several families share."""
 
+import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
@@ -12,12 +13,21 @@ TRANSFER_MONTHS = 10
 RETRIEVAL_MONTHS = 22
 """Twelve months of frozen transfers, then as for a transfer."""
 
-FROZEN = Exclusion("A frozen transfer, not a retrieval", lambda rows: rows["cycle_type"] == "frozen")
-DONOR_EGGS = Exclusion("Donor eggs", lambda rows: rows["donor_eggs"] == 1)
-FROZEN_EGGS = Exclusion("Frozen eggs", lambda rows: rows["frozen_eggs"] == 1)
-CARRIER = Exclusion("Gestational carrier", lambda rows: rows["carrier"] == 1)
-NO_TRANSFER = Exclusion("No embryo transferred", lambda rows: rows["embryos_transferred"] == 0)
-NO_EGG_AGE = Exclusion("Egg age not known: oocyte_age is needed", lambda rows: rows["oocyte_age"].isna())
+
+def _where(reason: str, column: str, value: float | str) -> Exclusion:
+    return Exclusion(reason, lambda rows: np.asarray(rows[column].array == value), reads=(column,))
+
+
+FROZEN = _where("A frozen transfer, not a retrieval", "cycle_type", "frozen")
+DONOR_EGGS = _where("Donor eggs", "donor_eggs", 1)
+FROZEN_EGGS = _where("Frozen eggs", "frozen_eggs", 1)
+CARRIER = _where("Gestational carrier", "carrier", 1)
+NO_TRANSFER = _where("No embryo transferred", "embryos_transferred", 0)
+NO_EGG_AGE = Exclusion(
+    "Egg age not known: oocyte_age is needed",
+    lambda rows: np.isnan(rows["oocyte_age"].to_numpy()),
+    reads=("oocyte_age", "cycle_type", "donor_eggs"),
+)
 
 OWN_RETRIEVAL = (FROZEN, DONOR_EGGS, FROZEN_EGGS, CARRIER)
 

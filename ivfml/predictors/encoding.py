@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ivfml.data.outcome import Floats
 from ivfml.data.schema import COLUMNS, GRADES, Column, Moment
 from ivfml.exhibits import Record
-from ivfml.predictors.features import FEATURES, coded, columns_of, everything, numbers
+from ivfml.predictors.features import FEATURES, coded, columns_of, everything, measured, numbers
 
 ENOUGH_TO_LEARN = 20
 """Rows that a category, or a blank, needs before it gets an effect of its own."""
@@ -80,6 +80,8 @@ def variable(
     if feature not in FEATURES and not pd.api.types.is_numeric_dtype(rows[feature]):
         codes = common_codes(rows[feature])
         codes = tuple(sorted(codes, key=lambda code: code != reference))
+        if not codes:
+            return None
     values = _raw(rows, feature, codes, log=log)[applicable(rows, columns_of(feature)[0])]
     known = np.sort(values[~np.isnan(values)])
     if len(known) < ENOUGH_TO_LEARN:
@@ -156,13 +158,9 @@ def applicable(rows: pd.DataFrame, column: str) -> NDArray[np.bool_]:
 
 
 def _raw(rows: pd.DataFrame, feature: str, codes: tuple[str, ...], *, log: bool) -> Floats:
-    if feature in FEATURES:
-        values = FEATURES[feature].compute(rows)
-    elif codes or not pd.api.types.is_numeric_dtype(rows[feature]):
-        values = coded(rows[feature], lambda code: codes.index(code) if code in codes else np.nan)
-    else:
-        values = numbers(rows, feature)
-    return np.log1p(values) if log else values
+    if codes:
+        return coded(rows[feature], lambda code: codes.index(code) if code in codes else np.nan)
+    return np.log1p(measured(rows, feature)) if log else measured(rows, feature)
 
 
 def _filled_bands(ordered: Floats, edges: Sequence[float]) -> tuple[float, ...]:

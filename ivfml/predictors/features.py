@@ -117,9 +117,7 @@ def label_of(feature: str, inputs: Mapping[str, Column]) -> str:
 def available(features: Iterable[str], inputs: Mapping[str, Column]) -> list[str]:
     """The features whose columns are recorded. One graded embryo is enough for a grade."""
     return [
-        feature
-        for feature in features
-        if all(name in inputs for name in columns_of(feature) if name not in GRADES[1:])
+        feature for feature in features if all(name in inputs for name in columns_of(feature) if name not in GRADES[1:])
     ]
 
 

@@ -16,7 +16,8 @@ from ivfml.training.scoring import safety_limits, score
 from ivfml.validation.assess import assess, compare
 from ivfml.validation.evidence import Comparison
 
-_SAME_BIRTH_YEARS = 1.5
+# Ages may be whole years.
+_SAME_BIRTH_YEARS = 1.1
 
 
 def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd.DataFrame:
@@ -57,7 +58,7 @@ def _also_in(rows: pd.DataFrame, elsewhere: pd.DataFrame) -> pd.Series:
     """The patients with the same id and about the same date of birth: two clinics may both count from 1."""
 
     def born(cycles: pd.DataFrame) -> pd.DataFrame:
-        year = cycles["cycle_date"].dt.year + cycles["cycle_date"].dt.dayofyear / 365 - cycles["age"]
+        year = cycles["cycle_date"].dt.year + cycles["cycle_date"].dt.day_of_year / 365 - cycles["age"]
         return cycles[["patient_id", PATIENT]].assign(born=year).dropna().drop_duplicates("patient_id")
 
     pairs = born(rows).merge(born(elsewhere), on="patient_id", suffixes=("", "_there"))

@@ -69,7 +69,8 @@ def train(job: Job) -> Trained:
     network, lent = borrow(split.training, others, split.until, split.validation["patient_id"])
     training = replace(split.training, network=network)
     borrowing = borrowing_candidates(family.pooled, network) if family.pooled and network else ()
-    trials = try_candidates((*family.candidates, *borrowing), training)
+    comparators = family.comparators(job.options) if family.comparators else ()
+    trials = try_candidates((*family.candidates, *comparators, *borrowing), training)
     chosen = choose(trials)
     model = _freeze(cohort, training, chosen, split)
 
@@ -111,7 +112,9 @@ def train(job: Job) -> Trained:
             judgement, champion and champion.judgement, champion and champion.comparison, job.policy, uses
         ),
         cohorts=[compare_cohorts(training, validation)],
-        exhibits=[*family.exhibits(Fitted(training, validation, model, predictions, fitted))] if family.exhibits else [],
+        exhibits=[*family.exhibits(Fitted(training, validation, model, predictions, fitted))]
+        if family.exhibits
+        else [],
     )
     return Trained(model, report)
 
@@ -132,7 +135,9 @@ def _freeze(cohort: Cohort, training: Training, chosen: Trial, split: Split) -> 
     family, predictor = cohort.family, chosen.predictor
     assert predictor is not None
     recorded = cohort.export.columns
-    if late := [name for name in predictor.columns & recorded.keys() if not recorded[name].moment.known_by(family.moment)]:
+    if late := [
+        name for name in predictor.columns & recorded.keys() if not recorded[name].moment.known_by(family.moment)
+    ]:
         raise FitError(f"{chosen.candidate.label} reads columns that are not known in time: {', '.join(sorted(late))}.")
     return Model(
         family=family.name,

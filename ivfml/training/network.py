@@ -23,10 +23,10 @@ _PATIENTS_PER_CLINIC = 2**32
 
 
 def lenders(cohort: Cohort, network: Mapping[str, Export], options: Options) -> dict[str, Cohort]:
-    """The other clinics' cohorts whose columns and outcome mean the same as this one's."""
+    """The cohorts of the other clinics that are like this one."""
     cohorts = {}
     for name, export in sorted(network.items()):
-        if _kind(export) == _kind(cohort.export):
+        if alike(export, cohort.export):
             try:
                 cohorts[name] = build_cohort(cohort.family, export, options)
             except NotApplicableError:
@@ -70,5 +70,7 @@ def borrowing_candidates(fit_pooled: Callable[[Training], Predictor], network: T
     )
 
 
-def _kind(export: Export) -> object:
-    return follows_frozen_transfers(export), export.has_patients, dict(export.bands)
+def alike(one: Export, other: Export) -> bool:
+    """Whether their columns and outcomes mean the same."""
+    kinds = [(follows_frozen_transfers(each), each.has_patients, dict(each.bands)) for each in (one, other)]
+    return kinds[0] == kinds[1]

@@ -18,7 +18,11 @@ class Trial:
     predictor: Predictor | None = None
     out_of_fold: Floats | None = None
     loss: float | None = None
-    problem: str = ""
+    error: FitError | NotApplicableError | None = None
+
+    @property
+    def problem(self) -> str:
+        return str(self.error or "")
 
 
 def try_candidates(candidates: Iterable[Candidate], training: Training) -> list[Trial]:
@@ -30,6 +34,8 @@ def choose(trials: Sequence[Trial]) -> Trial:
     scored = [(trial.loss, position) for position, trial in enumerate(trials) if trial.loss is not None]
     if not scored:
         problems = " ".join(f"{trial.candidate.label}: {trial.problem}" for trial in trials if trial.problem)
+        if all(isinstance(trial.error, NotApplicableError) for trial in trials):
+            raise NotApplicableError(trials[0].problem)
         raise FitError(f"No candidate could be fitted. {problems}")
     return trials[min(scored)[1]]
 
@@ -41,7 +47,7 @@ def _try(candidate: Candidate, training: Training) -> Trial:
             return Trial(candidate, predictor_of(fitted))
         out_of_fold = fitted.out_of_fold if isinstance(fitted, Tuned) else cross_validate(candidate.fit, training)
     except (FitError, NotApplicableError) as error:
-        return Trial(candidate, problem=str(error))
+        return Trial(candidate, error=error)
     # A row that a candidate declines costs what the overall rate would, so declining hard rows wins nothing.
     overall = np.bincount(training.levels, minlength=out_of_fold.shape[1]) / len(out_of_fold)
     out_of_fold = np.where(np.isnan(out_of_fold), overall, out_of_fold)

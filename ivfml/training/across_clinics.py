@@ -1,0 +1,55 @@
+"""Leave-one-clinic-out validation: how a family travels to a clinic that it has never seen."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ivfml.data.export import Export
+from ivfml.errors import FitError, NotApplicableError
+from ivfml.exhibits import Exhibit
+from ivfml.families.cohort import Cohort, build_cohort
+from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.families.folds import predictor_of
+from ivfml.families.options import Options
+from ivfml.families.table import FAMILIES
+from ivfml.training.network import alike, borrow
+from ivfml.training.split import LEAST_VALIDATION_ROWS
+from ivfml.validation.assess import assess
+from ivfml.validation.evidence import Evidence
+from ivfml.validation.meta import across_clinics
+from ivfml.validation.predictions import Predictions
+
+
+def leave_one_clinic_out(family: str, exports: Mapping[str, Export], options: Options, seed: int) -> list[Exhibit]:
+    """Each clinic's mature rows, scored by a model of the others, and random-effects summaries over clinics."""
+    cohorts = {}
+    for clinic, export in sorted(exports.items()):
+        try:
+            cohorts[clinic] = build_cohort(FAMILIES[family], export, options)
+        except NotApplicableError:
+            continue
+    evidence = {clinic: found for clinic in cohorts if (found := _left_out(clinic, cohorts, options, seed))}
+    if len(evidence) < 2:
+        raise NotApplicableError(f"Leaving one clinic out needs two that share their data and can feed {family}.")
+    return across_clinics(evidence)
+
+
+def _left_out(clinic: str, cohorts: Mapping[str, Cohort], options: Options, seed: int) -> Evidence | None:
+    own = cohorts[clinic]
+    if len(own.rows) < LEAST_VALIDATION_ROWS:
+        return None
+    others = {name: cohort for name, cohort in cohorts.items() if name != clinic and alike(cohort.export, own.export)}
+    network, _ = borrow(own.training(options, seed), others, own.rows[DATE].max(), own.rows["patient_id"])
+    if network is None:
+        return None
+    family = own.family
+    try:
+        predictor = predictor_of((family.pooled or family.candidates[0].fit)(replace(network, network=None)))
+    except (FitError, NotApplicableError):
+        return None
+    probabilities = predictor.probabilities(own.rows)
+    scored = ~np.isnan(probabilities[:, 0])
+    rows = own.rows[scored]
+    observed, patients = rows[LEVEL].to_numpy(dtype="int64"), rows[PATIENT].to_numpy(dtype="int64")
+    return assess(Predictions(family.outcome, observed, probabilities[scored], patients), curves=False)

@@ -1,0 +1,135 @@
+"""What every family must do, on one simulated clinic."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ivfml.data.patients import patients_from
+from ivfml.data.schema import Moment
+from ivfml.errors import WorkspaceError
+from ivfml.families.cohort import build_cohort, prepare
+from ivfml.families.family import DATE, LEVEL
+from ivfml.families.model import Model
+from ivfml.families.options import FAMILY_NAMES, Options
+from ivfml.families.table import FAMILIES
+from ivfml.promotion.policy import policy_for
+from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.analysis import analyse
+from ivfml.training.job import Job, train
+from ivfml.training.report import TrainingReport
+from ivfml.training.split import split_cohort
+
+pytestmark = [pytest.mark.parametrize("family", FAMILY_NAMES), pytest.mark.xdist_group("contract")]
+OPTIONS = Options(folds=3)
+
+
+@cache
+def history():
+    return simulate(Clinic("own", 1800), seed=5)
+
+
+@cache
+def network():
+    return {"other": prepare(simulate(Clinic("other", 1200), seed=6).export())}
+
+
+def run(family, export):
+    return train(Job("own", family, export, OPTIONS, policy_for(family), set_aside={"Dirty": 7}, network=network()))
+
+
+@cache
+def trained(family):
+    return run(family, history().export())
+
+
+def new_patients():
+    return patients_from(history().table().drop(columns=["pregnancy", "heartbeats", "live_births"])).cycles
+
+
+def test_the_table_and_the_settings_name_the_same_families(family):
+    assert tuple(FAMILIES) == FAMILY_NAMES
+    assert FAMILIES[family].name == family
+
+
+def test_every_row_is_accounted_for(family):
+    flow = trained(family).report.flow
+    assert flow.rows_in == len(history().table()) + 7
+    assert flow.rows_in == flow.training + flow.validation + sum(each.rows for each in flow.left_out)
+
+
+def test_the_papers_method_is_reported_and_the_lowest_training_loss_is_chosen(family):
+    candidates = trained(family).report.candidates
+    assert family == "pre_treatment" or any(each.from_paper and each.validation for each in candidates)
+    scored = [each for each in candidates if each.cross_validated_log_loss]
+    assert [each for each in candidates if each.chosen] == [min(scored, key=lambda each: each.cross_validated_log_loss)]
+
+
+def test_the_stored_model_is_the_one_that_was_validated(family):
+    model, report = Model.from_json(trained(family).model.to_json()), trained(family).report
+    rows = split_cohort(build_cohort(FAMILIES[family], history().export(), OPTIONS), OPTIONS, 0).validation
+    probabilities = model.probabilities(rows)
+    scored = ~np.isnan(probabilities[:, 0])
+    np.testing.assert_allclose(probabilities[scored].sum(axis=1), 1)
+    likelihood = probabilities[scored, rows[LEVEL].to_numpy(dtype=int)[scored]]
+    assert -np.log(np.maximum(likelihood, 1e-6)).mean() == pytest.approx(report.evidence.log_loss)
+    assert TrainingReport.model_validate_json(report.model_dump_json()).flow == report.flow
+
+
+def test_a_row_gets_a_number_or_a_reason(family):
+    answers = trained(family).model.predict(new_patients().head(400), explain=True)
+    chance = answers[f"p_{FAMILIES[family].outcome.events[0].name}"]
+    assert (chance.isna() == (answers["reason"] != "")).all()
+    assert 0 < chance.notna().sum() < 400
+    assert chance.dropna().between(0, 1).all()
+    assert (answers["factors"][chance.notna()] != "").any()
+
+
+def test_the_models_inputs_are_enough_and_are_known_in_time(family):
+    model = trained(family).model
+    assert all(each.column.moment.known_by(FAMILIES[family].moment) for each in model.inputs)
+    assert Moment.OUTCOME not in {each.column.moment for each in model.inputs}
+    rows = build_cohort(FAMILIES[family], history().export(), OPTIONS).rows.tail(200)
+    names = [each.column.name for each in model.inputs]
+    typed = patients_from(rows[[*names, *rows.filter(like="_censoring")]]).cycles
+    chance = model.predict(typed).iloc[:, 0]
+    np.testing.assert_allclose(chance, model.outcome.events[0].chance(model.probabilities(rows)))
+
+
+def test_row_order_and_validation_outcomes_do_not_reach_the_model(family):
+    export = history().export()
+    cohort = build_cohort(FAMILIES[family], export, OPTIONS)
+    split = split_cohort(cohort, OPTIONS, 0)
+    assert split.training.rows[DATE].max() < split.validation[DATE].min()
+    held_out = export.cycles["patient_id"].isin(split.validation["patient_id"])
+    assert not held_out.loc[split.training.rows.index].any()
+
+    # Twins for singletons, and ectopics for biochemical pregnancies, leave every cohort's rows as they were.
+    cycles = export.cycles.copy()
+    cycles.loc[held_out & (cycles["live_births"] == 1), "live_births"] = 2
+    cycles.loc[held_out & (cycles["pregnancy"] == "biochemical"), "pregnancy"] = "ectopic"
+    cycles.loc[held_out, "bmi"] += 5
+    shuffled = cycles.sample(frac=1, random_state=1).reset_index(drop=True)
+    assert run(family, replace(export, cycles=shuffled)).model.to_json() == trained(family).model.to_json()
+
+
+def test_nothing_stored_names_a_patient(family):
+    stored = trained(family).model.to_json() + trained(family).report.model_dump_json()
+    ids = pd.concat([history().table()["patient_id"], network()["other"].cycles["patient_id"]]).unique()
+    assert not [each for each in ids[::10] if each in stored]
+
+
+def test_a_newer_format_is_refused(family):
+    newer = json.loads(trained(family).model.to_json()) | {"format_version": 99, "predictor": {"kind": "future"}}
+    with pytest.raises(WorkspaceError, match="Upgrade ivfml"):
+        Model.from_json(json.dumps(newer))
+
+
+def test_the_analysis_runs_whole(family):
+    (section,) = analyse(history().export(), OPTIONS, 0, [family])
+    names = [each.name for each in section.exhibits]
+    assert len(names) == len(set(names)) > 2
+    assert not [each.note for each in section.exhibits if "not-" in each.name]

@@ -1,0 +1,169 @@
+"""The traps of this field, each sprung on a simulated clinic."""
+
+from dataclasses import replace
+from datetime import date
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ivfml.data.patients import patients_from
+from ivfml.data.schema import Column, Kind, Moment
+from ivfml.errors import FitError, NotApplicableError
+from ivfml.families.cohort import IMMATURE, LOST, build_cohort
+from ivfml.families.family import DATE, LEVEL
+from ivfml.families.options import Options
+from ivfml.families.table import FAMILIES
+from ivfml.promotion.policy import policy_for
+from ivfml.promotion.verdict import Verdict
+from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.across_clinics import leave_one_clinic_out
+from ivfml.training.champion import unseen_by
+from ivfml.training.job import Job, TooFewRowsError, recheck, train
+from ivfml.training.network import borrow, lenders
+from ivfml.training.split import split_cohort
+
+pytestmark = pytest.mark.xdist_group("job")
+OPTIONS = Options(folds=3)
+PATIENT = {"cycle_type": "fresh", "age": 34, "embryos_transferred": 1, "embryo_day": 5, "embryo1_grade": "4AA"}
+LABORATORY = {"oocytes": 12, "fertilized": 8, "blastocysts": 4, "embryos_frozen": 3}
+
+
+@cache
+def history(patients=2500, seed=1, **clinic):
+    return simulate(Clinic(f"clinic{seed}", patients, **clinic), seed)
+
+
+def job(family, export, **more):
+    return Job("own", family, export, OPTIONS, policy_for(family), **more)
+
+
+@cache
+def model(family):
+    return train(job(family, history().export())).model
+
+
+def with_extra(export, name, values, moment):
+    column = Column(name=name, moment=moment, kind=Kind.NUMBER, label=name)
+    return replace(export, cycles=export.cycles.assign(**{name: values}), columns={**export.columns, name: column})
+
+
+def test_the_mature_birth_rate_is_the_true_one_although_recent_births_are_pending():
+    export, truth = history().export(), history().truth()
+    cohort = build_cohort(FAMILIES["multi_cycle"], export, OPTIONS)
+    assert cohort.rows[DATE].max() <= pd.Timestamp("2025-08-30")
+    assert cohort.left_out[IMMATURE] > 100
+    assert cohort.rows[LEVEL].mean() == pytest.approx((truth["babies"][cohort.eligible.index] > 0).mean(), abs=0.01)
+
+
+def test_many_blank_outcomes_block_a_model_that_looks_calibrated():
+    export = history().export()
+    lost = (export.cycles["live_births"] > 0) & (np.arange(len(export.cycles)) % 3 == 0)
+    cycles = export.cycles.assign(live_births=export.cycles["live_births"].mask(lost))
+    report = train(job("multi_cycle", replace(export, cycles=cycles))).report
+    assert LOST in [each.reason for each in report.flow.left_out]
+    assert [each.name for each in report.judgement.criteria if each.verdict is Verdict.FAIL] == ["lost_to_follow_up"]
+
+
+@pytest.mark.parametrize("leak", [lambda born: born + 0.0, lambda born: np.where(born, 3000.0, np.nan)])
+def test_a_column_that_gives_the_birth_away_stops_the_run(leak):
+    export = history().export()
+    leaking = with_extra(export, "ward", leak(export.cycles["live_births"] > 0), Moment.LABORATORY)
+    with pytest.raises(FitError, match="ward alone predicts"):
+        train(job("multi_cycle", leaking))
+
+
+@pytest.mark.parametrize(("moment", "used"), [(Moment.TRANSFER, True), (Moment.EARLY_PREGNANCY, False)])
+def test_an_extra_column_is_used_only_if_it_is_known_in_time(moment, used):
+    export = with_extra(history().export(), "score", history().truth()["p_live_birth"], moment)
+    found = train(job("live_birth", export)).model
+    assert ("score" in found.predictor.columns) is used
+    assert [column.name for column in found.extra_columns] == ["score"] * used
+
+
+def test_too_little_data_and_missing_columns_say_so():
+    with pytest.raises(TooFewRowsError, match="have a mature outcome"):
+        train(job("live_birth", history(40).export()))
+    export = history().export()
+    without = replace(export, columns={name: each for name, each in export.columns.items() if name != "hcg21"})
+    with pytest.raises(NotApplicableError, match="hcg21"):
+        train(job("ectopic", without))
+
+
+def test_single_transfers_alone_cannot_feed_the_embryo_uterus_model():
+    export = history().export()
+    singles = replace(export, cycles=export.cycles[export.cycles["embryos_transferred"] < 2])
+    with pytest.raises(NotApplicableError, match="only the product"):
+        train(job("embryo_uterus", singles))
+
+
+def test_a_clinic_without_signal_gets_no_pass():
+    report = train(job("multi_cycle", history(signal=False).export(), network={"a": history(seed=2).export()})).report
+    assert report.judgement.verdict is not Verdict.PASS
+
+
+@pytest.mark.parametrize(("collapse", "suspended"), [(date(2024, 1, 1), True), (None, False)])
+def test_a_champion_is_suspended_after_a_collapse_and_only_then(collapse, suspended):
+    clinic = history(4000, collapse=collapse)
+    first = train(job("multi_cycle", clinic.export(date(2024, 6, 30))))
+    assert first.report.succession.promote
+    later = job("multi_cycle", clinic.export(), champion=(1, first.model))
+    assert train(later).report.succession.suspend is suspended
+    assert (recheck(later).judgement.verdict is Verdict.FAIL) is suspended
+
+
+def test_borrowed_rows_hold_neither_the_validation_period_nor_its_patients():
+    own = history().export()
+    cohort = build_cohort(FAMILIES["multi_cycle"], own, OPTIONS)
+    split = split_cohort(cohort, OPTIONS, 0)
+    # The same patients, treated elsewhere three years earlier.
+    back = {name: own.cycles[name] - pd.DateOffset(years=3) for name in ("cycle_date", "transfer_date")}
+    elsewhere = replace(own, cycles=own.cycles.assign(**back, age=own.cycles["age"] - 3))
+    others = lenders(cohort, {"elsewhere": elsewhere, "other": history(seed=2).export()}, OPTIONS)
+    network, lent = borrow(split.training, others, split.until, split.validation["patient_id"])
+    assert lent == ["elsewhere", "other"]
+    assert network.rows[DATE].max() <= split.until
+    assert not network.rows["patient_id"].isin(split.validation["patient_id"]).any()
+    champion = model("multi_cycle")
+    # The other clinic numbers its patients alike, but they are other women.
+    assert len(unseen_by(champion, cohort, {"other": others["other"]})) > 0.8 * len(unseen_by(champion, cohort, {}))
+    assert unseen_by(champion, cohort, others).empty
+
+
+def test_a_small_clinic_borrows():
+    network = {"large": history().export()}
+    assert train(job("live_birth", history(350, seed=3).export(), network=network)).model.candidate.startswith("pooled")
+
+
+def test_leaving_one_clinic_out_summarises_every_clinic():
+    exports = {f"clinic{seed}": history(900, seed).export() for seed in (1, 2, 3)}
+    forests = [each for each in leave_one_clinic_out("multi_cycle", exports, OPTIONS, 0) if each.kind == "forest"]
+    assert len(forests) == 3
+    assert all(0.6 < row.value < 0.85 for row in forests[0].rows if row.label in exports)
+
+
+def test_rows_outside_the_cohort_get_a_reason_and_odd_inputs_a_flag():
+    changes = [{}, {"donor_eggs": 1}, {"cycle_type": "frozen"}, {"embryos_transferred": 6}, {"age": None}, {"bmi": 65}]
+    answers = model("live_birth").predict(patients_from([PATIENT | LABORATORY | each for each in changes]).cycles)
+    assert answers["p_live_birth"].notna().tolist() == [True, False, False, False, False, True]
+    assert answers["reason"][1] == "Donor eggs"
+    assert "embryos_transferred" in answers["reason"][3]
+    assert answers["reason"][4] == "age is needed"
+    assert "bmi is outside the training range" in answers["flags"][5]
+    assert "scored as a first attempt" in answers["flags"][0]
+
+
+def test_leaving_out_the_endometrium_is_not_read_as_having_no_transfer():
+    typical = next(each.typical for each in model("live_birth").inputs if each.column.name == "endometrium_mm")
+    rows = [PATIENT | LABORATORY, PATIENT | LABORATORY | {"endometrium_mm": typical}]
+    blank, given = model("live_birth").predict(patients_from(rows).cycles)["p_live_birth"]
+    assert blank == pytest.approx(given)
+
+
+def test_a_second_embryo_raises_the_chance_of_a_birth_and_of_twins():
+    cycles = patients_from([PATIENT | LABORATORY]).cycles
+    one, two = (model("embryo_uterus").what_if(cycles, embryos).iloc[0] for embryos in (1, 2))
+    assert one["p_live_birth"] == model("embryo_uterus").predict(cycles)["p_live_birth"][0]
+    assert one["p_live_birth"] < two["p_live_birth"] < 2 * one["p_live_birth"]
+    assert 0 < one["p_multiple"] < 0.02 < two["p_multiple"]

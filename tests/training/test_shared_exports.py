@@ -1,0 +1,64 @@
+"""The real UK register and the simulated network that lie beside the checkout."""
+
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from ivfml.data.accepted import read_export
+from ivfml.data.layout import load_layout
+from ivfml.data.source import read_sources
+from ivfml.families.cohort import prepare
+from ivfml.families.options import Options
+from ivfml.promotion.policy import policy_for
+from ivfml.promotion.verdict import Verdict
+from ivfml.training.job import Job, train
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+pytestmark = [pytest.mark.skipif(not DATA.exists(), reason="../shared is absent"), pytest.mark.xdist_group("shared")]
+
+
+@cache
+def register():
+    return prepare(read_export(read_sources([DATA / "hfea" / "ar-2017-2018.csv.gz"]), load_layout("hfea")))
+
+
+def clinic(name, as_of):
+    sources = read_sources([DATA / "network" / as_of / f"{name}.csv.gz"])
+    return read_export(sources, as_of=date.fromisoformat(as_of))
+
+
+def run(family, export, **more):
+    return train(Job("own", family, export, Options(), policy_for(family), **more))
+
+
+def test_live_birth_trains_on_2017_and_passes_on_2018():
+    report = run("live_birth", register()).report
+    metrics = report.evidence.metrics()
+    assert (report.training_period.last.year, report.validation_period.last.year) == (2017, 2018)
+    assert report.judgement.verdict is Verdict.PASS
+    assert metrics["auc"] >= 0.680
+    assert metrics["control_auc"] == pytest.approx(0.621, abs=0.001)
+    assert 0.95 <= metrics["observed_expected"] <= 1.05
+
+
+def test_embryo_uterus_gets_singletons_and_twins_right_in_2018():
+    report = run("embryo_uterus", register()).report
+    assert report.judgement.verdict is Verdict.PASS
+    found = [
+        group.agreement.z
+        for event in report.evidence.events
+        for group in event.subgroups
+        if event.name in ("singleton", "multiple") and group.label in ("Single transfer", "Multiple transfer")
+    ]
+    assert len(found) == 4
+    assert max(map(abs, found)) < 3
+
+
+def test_ridge_loses_its_champion_after_the_collapse():
+    first = run("multi_cycle", clinic("ridge", "2024-06-30"))
+    assert first.report.succession.promote
+    succession = run("multi_cycle", clinic("ridge", "2026-06-30"), champion=(1, first.model)).report.succession
+    assert succession.suspend
+    assert not succession.promote
