@@ -55,11 +55,11 @@ class Server:
         import httpx
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
-        from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+        from prefect.settings import temporary_settings
 
         auth = httpx.BasicAuth(*self.credential.partition(":")[::2]) if self.credential else None
-        settings = {PREFECT_API_URL: self.api, PREFECT_API_AUTH_STRING: self.credential}
-        with httpx.Client(base_url=self.api, auth=auth, timeout=START_SECONDS) as client, temporary_settings(settings):
+        settings = temporary_settings({"api.url": self.api, "api.auth_string": self.credential})
+        with httpx.Client(base_url=self.api, auth=auth, timeout=START_SECONDS) as client, settings:
             try:
                 self._mark_killed_runs(client)
             except httpx.HTTPError as error:

@@ -17,7 +17,7 @@ from ivfml.cli.users import tokens, users
 from ivfml.cli.validate import validate
 from ivfml.cli.workspace import add, demo, init, quality
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
+COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Start": [demo, init],
     "Data": [check, add, quality],
     "Models": [retrain, status, monitor],

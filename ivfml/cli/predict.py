@@ -14,18 +14,21 @@ def predict(
     clinic: Clinic,
     family: Family,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Patients, one cycle a row. No outcomes are needed.")],
-    layout: Annotated[str | None, typer.Option(help="A built-in layout or a layout file, if not native.")] = None,
+    layout: Annotated[
+        str | None, typer.Option(help="A built-in layout or a layout file, if not native or the clinic's.")
+    ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the inputs that move each chance most.")] = False,
 ) -> None:
     """Write the champion's predictions as CSV, one row for each input row."""
     from ivfml.operations import serving
     from ivfml.operations.network import Network
 
-    champion = serving.champion(Network.open(), clinic, family)
+    network = Network.open()
+    champion = serving.champion(network, clinic, family)
 
     from ivfml.operations.predicting import predict_file
 
-    predicted = predict_file(champion, file, layout, explain=explain)
+    predicted = predict_file(network, champion, file, layout, explain=explain)
     predicted.write_csv(sys.stdout.buffer)
     if champion.override:
         warn(f"This model serves because the gate was overridden by {champion.override}")

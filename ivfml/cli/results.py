@@ -33,7 +33,7 @@ def print_results(rows: Sequence[Row], happened: Sequence[str] = ()) -> None:
         for row in own:
             numbers = [
                 format(row.metrics[name], form) if name in row.metrics else ""
-                for name, form in (("auc", ".3f"), ("control_auc", ".3f"), ("oe", ".2f"), ("n", ",.0f"))
+                for name, form in (("auc", ".3f"), ("control_auc", ".3f"), ("observed_expected", ".2f"), ("n", ",.0f"))
             ]
             drawn.add_row(
                 f" {row.family}", verdict(row.verdict), *numbers, _champion(row), *([next(events)] if happened else [])

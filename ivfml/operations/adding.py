@@ -14,6 +14,7 @@ from ivfml.exhibits import Record
 from ivfml.operations.network import Network
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
+from ivfml.workspace.store import StoredFile
 
 
 class Added(Record):
@@ -30,7 +31,10 @@ class Added(Record):
 def add(
     network: Network, clinic: str, paths: Sequence[Path], layout: str | None = None, as_of: date | None = None
 ) -> Added:
-    """Version an export that can be read as a table. With no layout given, the clinic keeps the one it had."""
+    """Version an export that can be read as a table.
+
+    With no layout given the clinic keeps the one it had, and with no date the same files keep theirs.
+    """
     changes.check_name(clinic)
     if as_of and (as_of - date.today()).days > 1:
         raise UsageError(f"The as-of date {as_of} is in the future. Give the day on which the export was taken.")
@@ -44,6 +48,9 @@ def add(
     settings, extras = before.params.checks_at(clinic), extra_columns(before.params.clinic(clinic).extra_columns)
     try:
         sources = read_sources(paths, settings.limits)
+        if as_of is None and (present := before.exports.get(clinic)):
+            same = {StoredFile.of(*source).md5 for source in sources} == {file.md5 for file in present.files}
+            as_of = present.as_of if same else None
         found = screen(read_draft(sources, mapping, extras, settings.limits), judge_plainly, settings, as_of).quality
     except ExportRefusedError as refusal:
         raise ExportRefusedError(f"{refusal} Nothing was added.") from None

@@ -14,6 +14,7 @@ DOSSIER = "dossier.html"
 def documents(record: PromotionRecord, version: Version) -> dict[str, str]:
     """By file name. They are shown to one clinic's users, so they name no other clinic."""
     result, lineage = version.result, version.result.lineage
+    assert result.version
     report, model = TrainingReport.model_validate_json(version.report), Model.from_json(version.model)
     facts = {
         "Trained": f"{result.at:%Y-%m-%d %H:%M} UTC",

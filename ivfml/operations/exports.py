@@ -7,6 +7,7 @@ from ivfml.data.export import Export
 from ivfml.data.layout import load_layout
 from ivfml.data.source import Source
 from ivfml.errors import ExportRefusedError
+from ivfml.families.cohort import prepare
 from ivfml.operations import quality
 from ivfml.operations.code import code_version
 from ivfml.operations.network import Network
@@ -42,7 +43,7 @@ def accepted(store: Store, check: Quality) -> Export:
 def current(network: Network, export: StoredExport) -> Export:
     """As the latest retraining saw it or, if none has yet, by the built-in rules."""
     store, check = Store.of(network.root), quality.recorded(network, export, code_version())
-    return accepted(store, check) if check else unchecked(store, export)
+    return accepted(store, check) if check else prepare(unchecked(store, export))
 
 
 @lru_cache(maxsize=EXPORTS_KEPT)
@@ -50,10 +51,11 @@ def _rebuilt(store_json: str, check_json: str) -> Export:
     check = Quality.model_validate_json(check_json)
     export = check.export
     assert check.findings
-    return rebuild_export(
+    rebuilt = rebuild_export(
         fetch(Store.model_validate_json(store_json), export),
         load_layout(export.layout),
         check.findings,
         extra_columns=export.extra_columns,
         settings=export.checks,
     )
+    return prepare(rebuilt)

@@ -89,7 +89,6 @@ class Plan:
             against = item.recorded.lineage.against if item.recorded else None
             earlier = [each for each in earlier if item.recorded and each.at < item.recorded.at]
         lending = [check for donor in item.donors if (check := checks.get(donor.digest)) and check.accepted]
-        lent = {check.clinic: check.export.hashes for check in lending}
         return FitOrder(
             store=self.store,
             family=item.family,
@@ -97,7 +96,7 @@ class Plan:
             donors=lending,
             options=params.methods,
             policy=params.policy(item.family),
-            lineage=item.lineage.model_copy(update={"against": against, "donors": lent}),
+            lineage=item.lineage.model_copy(update={"against": against}),
             champion=self.network.version(item.clinic, item.family, against).model if against else None,
             earlier_windows=[each.validation_period for each in earlier if each.validation_period],
         )

@@ -1,18 +1,22 @@
 """Predictions for a file of patients, as CSV."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
-from ivfml.data.layout import layout_text, load_layout
-from ivfml.data.patients import read_patients
+from ivfml.data.layout import BUILT_IN, layout_text, load_layout
+from ivfml.data.patients import Patients, read_patients
 from ivfml.data.source import read_sources
-from ivfml.errors import ExportRefusedError
+from ivfml.errors import ExportRefusedError, UsageError
+from ivfml.operations.network import Network
 from ivfml.operations.serving import Champion
 from ivfml.reports.spreadsheets import inert
+from ivfml.workspace.folder import EXPORTS, LAYOUT
+from ivfml.workspace.snapshot import Snapshot
 
 
 class Predicted(NamedTuple):
@@ -25,12 +29,11 @@ class Predicted(NamedTuple):
         pyarrow.csv.write_csv(self.table, stream, pyarrow.csv.WriteOptions(quoting_header="none"))
 
 
-def predict_file(champion: Champion, path: Path, layout: str | None = None, *, explain: bool = False) -> Predicted:
+def predict_file(
+    network: Network, champion: Champion, path: Path, layout: str | None = None, *, explain: bool = False
+) -> Predicted:
     """One row for each of the file's, in order, led by whichever ids it gives."""
-    mapping = load_layout(layout_text(layout), layout) if layout else None
-    patients = read_patients(read_sources([path]), mapping, champion.model.extra_columns)
-    if not patients.given:
-        raise ExportRefusedError(f"{path.name} has none of the expected columns. If it is not native, give --layout.")
+    patients = _read(network, champion, path, layout)
     answers = champion.predict(patients, explain=explain)
     unscored = int((answers["reason"] != "").sum())
     for name in ("cycle_id", "patient_id"):
@@ -42,3 +45,30 @@ def predict_file(champion: Champion, path: Path, layout: str | None = None, *, e
         text[suspect] = text[suspect].map(inert)
         answers[name] = text.mask(text == "")
     return Predicted(pa.Table.from_pandas(answers, preserve_index=False), unscored, patients.ignored)
+
+
+def _read(network: Network, champion: Champion, path: Path, layout: str | None) -> Patients:
+    """With no layout named, by whichever of the native one and the clinic's own knows more of the headers."""
+    read = partial(read_patients, read_sources([path]), extra_columns=champion.model.extra_columns)
+    if layout:
+        return read(load_layout(layout_text(layout), layout))
+    export = Snapshot.at(network.root).exports.get(champion.clinic)
+    if export is None or export.layout == "native":
+        return read()
+    readings, refusals = [], []
+    for text in ("native", export.layout):
+        try:
+            readings.append(read(load_layout(text)))
+        except ExportRefusedError as refusal:
+            refusals.append(refusal)
+    if not readings:
+        raise refusals[0]
+    first, last = readings[0], readings[-1]
+    # A layout may keep a native header and change its unit or codes.
+    if len(first.ignored) == len(last.ignored) and not first.cycles.equals(last.cycles):
+        own = export.layout if export.layout in BUILT_IN else f"{EXPORTS}/{champion.clinic}/{LAYOUT}"
+        raise UsageError(
+            f"{path.name} fits both the native layout and that of {champion.clinic}, and they read it differently. "
+            f"Give --layout native or --layout {own}."
+        )
+    return min(readings, key=lambda patients: len(patients.ignored))

@@ -1,6 +1,6 @@
 """What the checks found in each clinic's exports."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from pydantic import Field
 
@@ -51,3 +51,9 @@ def accepted_before(network: Network, export: StoredExport) -> StoredExport | No
     """The clinic's last accepted export with other content: the one that this must not contradict."""
     checks = map(Quality.model_validate_json, network.record.notes(CHECK, export.clinic))
     return next((each.export for each in checks if each.accepted and each.export.hashes != export.hashes), None)
+
+
+def has_later_export(network: Network, clinic: str, as_of: date | None) -> bool:
+    """Whether an export taken after this day was ever accepted."""
+    checks = map(Quality.model_validate_json, network.record.notes(CHECK, clinic))
+    return as_of is not None and any(each.accepted and (each.report.as_of or as_of) > as_of for each in checks)

@@ -12,7 +12,16 @@ from ivfml.registry.record import Note
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import digest
 
-HEADLINE = ("n", "auc", "control_auc", "log_loss", "control_log_loss", "oe", "slope", "brier")
+HEADLINE = (
+    "n",
+    "auc",
+    "control_auc",
+    "log_loss",
+    "control_log_loss",
+    "observed_expected",
+    "calibration_slope",
+    "brier",
+)
 
 
 class Retrained(status.Row):
@@ -43,7 +52,7 @@ def settle(plan: Plan, item: Item, fit: Fit) -> Retrained | None:
             result = result.model_copy(update={"version": len(trained) + 1})
             params = dict(_flatten(_params(plan, item, result)))
             version = Version(result=result, fingerprint=fingerprint, params=params, model=fit.model, report=fit.report)
-        stale = any(each.as_of and result.as_of and each.as_of > result.as_of for each in trained.values())
+        stale = quality.has_later_export(plan.network, item.clinic, result.as_of)
         wait = plan.snapshot.params.policy(item.family).approval_required
         after = _decide(before, result.version, fit, stale=stale, wait=wait)
         decisions = after.decisions[len(before.decisions) :]
@@ -56,7 +65,7 @@ def _decide(standing: Standing, version: int | None, fit: Fit, *, stale: bool, w
     if succession is None:
         return standing
     if stale:
-        reason = "It learnt from an older export than an earlier version did, so it changes no champion."
+        reason = "The clinic has had a later export than the one it learnt from, so it changes no champion."
         return standing.then(Action.REGISTERED, version, GATE, reason) if version else standing
     if succession.suspend and standing.champion:
         standing = standing.then(Action.SUSPENDED, standing.champion, GATE, succession.reason)

@@ -23,10 +23,11 @@ from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.registry.entries import Result
 from ivfml.training.job import Job, TooFewRowsError, recheck, train
 from ivfml.training.report import Period
-from ivfml.workspace.store import UnavailableError
+from ivfml.workspace.store import Store, UnavailableError
 
 Order = TypeVar("Order", CheckOrder, FitOrder)
 Answer = TypeVar("Answer")
+Other = TypeVar("Other")
 
 
 def _guarded(work: Callable[[Order], Answer]) -> Callable[[Order], Answer]:
@@ -56,7 +57,7 @@ def check(order: CheckOrder) -> Quality:
         as_of=export.as_of,
         extra_columns=export.extra_columns,
         settings=export.checks,
-        previous=_previous(order),
+        previous=_if_readable(exports.unchecked, order.store, order.previous) if order.previous else None,
         own=[Source(name, text.encode()) for name, text in export.suites.items()],
     )
     return Quality(export=export, code=order.code, report=with_families(checked.quality), findings=checked.findings)
@@ -65,6 +66,7 @@ def check(order: CheckOrder) -> Quality:
 @_guarded
 def fit(order: FitOrder) -> Fit:
     against = order.lineage.against
+    lent = {donor.clinic: _if_readable(exports.accepted, order.store, donor) for donor in order.donors}
     job = Job(
         clinic=order.own.clinic,
         family=order.family,
@@ -73,11 +75,12 @@ def fit(order: FitOrder) -> Fit:
         policy=order.policy,
         seed=order.lineage.seed,
         set_aside=order.own.report.left_out,
-        network={donor.clinic: exports.accepted(order.store, donor) for donor in order.donors},
+        network={clinic: export for clinic, export in lent.items() if export},
         champion=(against, Model.from_json(order.champion)) if against and order.champion else None,
         earlier_windows=[Period(first=first, last=last) for first, last in order.earlier_windows],
     )
-    lineage = order.lineage.model_copy(update={"libraries": libraries()})
+    donors = {donor.clinic: donor.export.hashes for donor in order.donors if donor.clinic in job.network}
+    lineage = order.lineage.model_copy(update={"donors": donors, "libraries": libraries()})
     about = {"clinic": job.clinic, "family": job.family, "as_of": job.export.as_of, "lineage": lineage}
     try:
         trained = train(job)
@@ -112,11 +115,11 @@ def _verdict(error: Exception) -> Verdict:
     return Verdict.NOT_APPLICABLE if isinstance(error, NotApplicableError) else Verdict.ERROR
 
 
-def _previous(order: CheckOrder) -> Export | None:
+def _if_readable(read: Callable[[Store, Other], Export], store: Store, other: Other) -> Export | None:
+    """An earlier export, or another clinic's, that is damaged or gone must not hold up this one."""
     try:
-        return exports.unchecked(order.store, order.previous) if order.previous else None
+        return read(store, other)
     except UnavailableError:
         raise
     except IvfmlError:
-        # An earlier export that is gone for good must not hold up the new one.
         return None

@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from ivfml.data.patients import patients_from
-from ivfml.data.schema import COLUMNS, Kind, Moment
+from ivfml.data.schema import COLUMNS, Moment
 from ivfml.families.model import Model
 from ivfml.registry.answers import answer
 
@@ -47,12 +47,10 @@ def save(model_json: str, folder: Path) -> None:
 def _signature(model: Model) -> ModelSignature:
     """Every column that `ivfml predict` reads, because MLflow drops the others and the two would then differ.
 
-    Only plain numbers get a type: a flag may be 1 or "yes" and an assay 120 or "<5", and our reader takes both.
+    Types are left to our reader, which takes 1 or "yes", and 120 or "<5". MLflow's check refuses an integer for a
+    double, fails the whole table for one cell, and quotes the table in its error.
     """
     columns = [column for column in (*COLUMNS.values(), *model.extra_columns) if column.moment is not Moment.OUTCOME]
-    inputs = [
-        ColSpec("double" if column.kind in (Kind.NUMBER, Kind.COUNT) else AnyType(), column.name, required=False)
-        for column in columns
-    ]
+    inputs = [ColSpec(AnyType(), column.name, required=False) for column in columns]
     outputs = [ColSpec("double", f"p_{event.name}") for event in model.outcome.events]
-    return ModelSignature(Schema(inputs), Schema([*outputs, ColSpec("string", "reason")]))
+    return ModelSignature(Schema([*inputs]), Schema([*outputs, ColSpec("string", "reason")]))
