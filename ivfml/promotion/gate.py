@@ -53,15 +53,21 @@ def _judge(
         *residual_blocks(evidence, policy, min(to_fail, policy.residual_alpha)),
     ]
 
-    if failures := [criterion.reason for criterion in criteria if criterion.verdict is Verdict.FAIL]:
-        return Judgement(verdict=Verdict.FAIL, reasons=failures, criteria=criteria)
+    if failed := {criterion.name: criterion.reason for criterion in criteria if criterion.verdict is Verdict.FAIL}:
+        reasons = [reason for name, reason in failed.items() if failed.keys().isdisjoint(_explained_by(name))]
+        return Judgement(verdict=Verdict.FAIL, reasons=reasons, criteria=criteria)
     doubts = [criterion.reason for criterion in criteria if criterion.verdict is not Verdict.PASS]
     if not doubts:
         return Judgement(verdict=Verdict.PASS, reasons=[], criteria=criteria)
     if enough:
-        undecided = (proof for proof, found in zip(required, proved, strict=True) if found.verdict is not Verdict.PASS)
-        growth = max(proof.growth(window_uses) for proof in undecided)
+        undecided = [proof for proof, found in zip(required, proved, strict=True) if found.verdict is not Verdict.PASS]
         outlook = "About {:,} more validation cycles should settle it."
+        # A pass waits for the last criterion, but a failure only for the first.
+        if failing := [proof for proof in undecided if proof.off_target]:
+            growth = min(proof.growth(window_uses) for proof in failing)
+            outlook += " On present figures they would show a failure."
+        else:
+            growth = max(proof.growth(window_uses) for proof in undecided)
     else:
         # Estimates from so few events say nothing about the distance to a limit.
         growth, doubts = policy.min_events / max(fewest, 1), doubts[:1]
@@ -73,6 +79,17 @@ def _judge(
         criteria=criteria,
         more_cycles=more,
     )
+
+
+def _explained_by(name: str) -> tuple[str, ...]:
+    """The wider failures that make this one's reason needless: a model that is wrong overall is wrong in its parts."""
+    kind, _, event = name.partition(".")
+    wider: dict[str, tuple[str, ...]] = {
+        "slope_floor": ("slope",),
+        "residuals": ("observed_expected",),
+        "subgroups": ("observed_expected", f"residuals.{event}"),
+    }
+    return wider.get(kind, ())
 
 
 def _size_criterion(fewest: int, policy: Policy) -> Criterion:

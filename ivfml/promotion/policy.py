@@ -31,6 +31,7 @@ class Policy(Record):
     )
     ratio_margin: Margin = Field((0.75, 1.33), description="Observed/expected must be shown to lie inside.")
     slope_margin: Margin = Field((0.8, 1.25), description="The calibration slope's interval must reach this range.")
+    min_slope: float = Field(0.5, ge=0, lt=1, description="The calibration slope must be shown to lie above.")
     min_auc: float = Field(0.53, ge=0.5, lt=1, description="The AUC must be shown to lie above.")
     min_events: int = Field(
         15, ge=2, description="The fewest events, non-events and patients on which a model can pass."

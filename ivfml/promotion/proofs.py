@@ -56,6 +56,10 @@ class Proof:
     failure: str
     digits: str = ".2f"
 
+    @property
+    def off_target(self) -> bool:
+        return self.value is not None and not self.allowed[0] <= self.value <= self.allowed[1]
+
     def criterion(self, window_uses: int, to_fail: float) -> Criterion:
         """The verdict, with the interval that decided it. `to_fail` is the error rate for a failure."""
         least, most = self.allowed
@@ -102,6 +106,7 @@ def proofs(evidence: Evidence, policy: Policy, *, enough: bool) -> list[Proof]:
         *([_beats_control(against, policy, enough)] if against else []),
         _has_skill(evidence.main.model.auc, policy, enough),
         _is_calibrated(evidence, policy),
+        _is_not_extreme(evidence.main.model.slope, policy, enough),
     ]
 
 
@@ -151,6 +156,22 @@ def _is_calibrated(evidence: Evidence, policy: Policy) -> Proof:
         resolution=0.05,
         claim=f"the chance of {label} is about right on average",
         failure=f"the chance of {label} is too {'high' if found.expected > found.observed else 'low'} on average",
+    )
+
+
+def _is_not_extreme(slope: Estimate | None, policy: Policy, enough: bool) -> Proof:
+    # On a few hundred cycles, a strong but overconfident model beats the control and escapes the slope's block.
+    return Proof(
+        name="slope_floor",
+        label="Calibration slope",
+        value=slope.value if slope else None,
+        bounds=slope.bounds if slope and enough else _unbounded,
+        allowed=(policy.min_slope, math.inf),
+        limit=f"above {policy.min_slope:g}",
+        alpha=policy.alpha,
+        resolution=0.1,
+        claim="the predictions are not grossly overconfident",
+        failure="the predictions are grossly overconfident",
     )
 
 

@@ -23,7 +23,7 @@ CHANCE = "_chance"
 _SIGN, _TRANSFERRED = "_sign", "_transferred"
 _WINDOW_MONTHS = (3, 6, 12, 24)
 _USUAL_MONTHS = 24
-_MOST_BLANK = 0.1
+_MOST_BLANK = 0.05
 """Good news tends to be recorded later than bad, so a period with more blanks than this would look worse than it is."""
 
 
@@ -43,7 +43,9 @@ def _positive_test(cycles: pd.DataFrame) -> pd.Series:
 def _heartbeat(cycles: pd.DataFrame) -> pd.Series:
     # No scan is made, and none recorded, once a cycle is known to have failed.
     failed = cycles["pregnancy"].isin(("none", "biochemical", "ectopic")) | (cycles["live_births"] == 0)
-    return cycles["heartbeats"].clip(upper=1).mask(cycles["heartbeats"].isna() & failed, 0.0)
+    seen = cycles["heartbeats"].clip(upper=1)
+    # A scan that is not yet entered must not read as bad news, and most intrauterine pregnancies have a heartbeat.
+    return seen.mask(seen.isna() & (cycles["pregnancy"] == "intrauterine"), 1.0).mask(seen.isna() & failed, 0.0)
 
 
 _SIGNS = (

@@ -83,12 +83,20 @@ def _cells(chance: Floats) -> tuple[Integers, float]:
     return np.searchsorted(np.round(np.arange(1, _CELLS) * width, 6), chance, side="right"), width
 
 
+def _inner(cells: Integers, patients: Clusters) -> tuple[int, int]:
+    """The cells at which `MIN_PATIENTS` are reached from each end. Drawn further, a tail would show its last patient."""
+    order = np.argsort(cells, kind="stable")
+    low, high = (
+        int(cells[rows[np.sort(np.unique(patients.codes[rows], return_index=True)[1])[MIN_PATIENTS - 1]]])
+        for rows in (order, order[::-1])
+    )
+    return min(low, high), max(low, high)
+
+
 def _distribution(chance: Floats, patients: Clusters) -> Curve:
     """The share of rows in each cell. A joined bin's rows are spread evenly over its cells."""
     cells, width = _cells(chance)
-    # A tail is drawn where its first `MIN_PATIENTS` rows end, or its extent would give away the most extreme one.
-    ordered = np.sort(cells)
-    inner = sorted((ordered[MIN_PATIENTS - 1], ordered[-MIN_PATIENTS]))
+    inner = _inner(cells, patients)
     cells = np.clip(cells, *inner)
     bins = _merged(cells, patients)
     shares = np.zeros(_CELLS)
@@ -101,7 +109,7 @@ def _distribution(chance: Floats, patients: Clusters) -> Curve:
 def _net_benefit(happened: Flags, chance: Floats, patients: Clusters) -> Curve:
     """(true positives - false positives * t / (1 - t)) / rows, for acting on every chance of at least t.
 
-    A threshold is left out if it would split a joined bin.
+    A threshold is left out if it would split a joined bin, or lies in a tail.
     """
     cells, width = _cells(chance)
     bins = _merged(cells, patients)
@@ -109,7 +117,8 @@ def _net_benefit(happened: Flags, chance: Floats, patients: Clusters) -> Curve:
     grid = np.arange(_CELLS)
     above = np.searchsorted(starts, grid)
     ends = np.array([-1, *(cells[bins == start].max() for start in starts)])
-    kept = ends[above] < grid
+    low, high = _inner(cells, patients)
+    kept = (ends[above] < grid) & ((grid == 0) | (grid >= low)) & (grid <= high + 1)
     above, threshold = above[kept], grid[kept] * width
     benefit = np.r_[events, 0][above] - np.r_[others, 0][above] * threshold / (1 - threshold)
     return Curve(x=_stored(threshold), y=_stored(benefit / len(chance)))
@@ -118,7 +127,7 @@ def _net_benefit(happened: Flags, chance: Floats, patients: Clusters) -> Curve:
 def _smooth_calibration(happened: Flags, chance: Floats, patients: Clusters) -> Curve:
     """A logistic fit on a restricted cubic spline of the log-odds, with as many knots as the events support."""
     logits = log_odds(chance)
-    trimmed = max(MIN_PATIENTS / len(chance), 0.01)
+    trimmed = max(MIN_PATIENTS / patients.count, 0.01)
     first, last = np.round(np.quantile(chance, [min(trimmed, 0.5), max(1 - trimmed, 0.5)]), 3)
     if first == last:
         return Curve()

@@ -44,6 +44,10 @@ def evidence_sections(evidence: Evidence) -> list[Section]:
     return [Section(title=title, exhibits=found) for title, found in exhibits.items() if found]
 
 
+def _capitalised(label: str) -> str:
+    return label[:1].upper() + label[1:]
+
+
 def _cells(found: Estimate | float | None) -> list[Cell]:
     return [found.value, found.low, found.high] if isinstance(found, Estimate) else [found, None, None]
 
@@ -115,7 +119,7 @@ def _calibration_tests(events: list[EventEvidence]) -> Table:
         for side, scores in _sides(event).items():
             tests = {"Hosmer-Lemeshow χ²": scores.hosmer_lemeshow, "Spiegelhalter Z": scores.spiegelhalter}
             rows += [
-                [event.label.capitalize(), side, name, test.statistic, test.degrees_of_freedom, test.p]
+                [_capitalised(event.label), side, name, test.statistic, test.degrees_of_freedom, test.p]
                 for name, test in tests.items()
                 if test
             ]
@@ -135,7 +139,7 @@ def _residuals(evidence: Evidence) -> Table:
         title="Observed and expected events",
         note="Z is the mean residual over its standard error. It is positive where the model expects too few.",
         columns=["Event", *AGREEMENT_COLUMNS],
-        rows=[[event.label.capitalize(), *agreement_cells(event.model.agreement)] for event in evidence.events],
+        rows=[[_capitalised(event.label), *agreement_cells(event.model.agreement)] for event in evidence.events],
         counts=AGREEMENT_COUNTS,
     )
 

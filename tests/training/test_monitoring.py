@@ -1,0 +1,126 @@
+"""Monitoring on simulated clinics whose changes are known."""
+
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ivfml.data.accepted import read_export
+from ivfml.data.source import read_sources
+from ivfml.families.options import Options
+from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Monitoring, Verdict
+from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.job import Job, train
+from ivfml.training.monitoring import monitor
+
+NETWORK = Path(__file__).parents[3] / "shared" / "data" / "network" / "2024-06-30"
+POLICY = Policy()
+CLINIC, TRAINED, CHANGE = Clinic(name="steady", patients=4000), date(2024, 6, 30), date(2024, 1, 1)
+
+
+def trained(export, family):
+    return train(Job("clinic", family, export, Options(), POLICY)).model
+
+
+@pytest.fixture(scope="module")
+def steady():
+    return simulate(CLINIC, seed=1)
+
+
+@pytest.fixture(scope="module")
+def collapsing():
+    return simulate(replace(CLINIC, collapse=CHANGE), seed=1)
+
+
+@pytest.fixture(scope="module")
+def model(steady):
+    return trained(steady.export(TRAINED), "multi_cycle")
+
+
+def altered(history, column, change):
+    export = history.export(TRAINED)
+    cycles = export.cycles.copy()
+    recent = cycles["cycle_date"] >= pd.Timestamp(CHANGE)
+    cycles.loc[recent, column] = change(cycles[recent])
+    return replace(export, cycles=cycles)
+
+
+def test_a_steady_clinic_raises_no_alert(model, steady):
+    early, late = (monitor(model, steady.export(day), POLICY) for day in (TRAINED, None))
+    assert early.alerts == late.alerts == []
+    assert (early.mature_cycles, early.judgement.verdict) == (0, Verdict.INSUFFICIENT_EVIDENCE)
+    assert late.judgement.verdict is Verdict.PASS
+    assert Monitoring.model_validate_json(late.model_dump_json()) == late
+    quarters = next(exhibit for exhibit in late.exhibits if exhibit.name == "calibration-by-quarter")
+    assert quarters.rows[-1][0] == "2025 Q3"  # ten months before the export: later failures must not be counted
+
+
+def test_a_collapse_shows_in_early_outcomes_before_any_birth_is_mature(model, collapsing):
+    found = monitor(model, collapsing.export(TRAINED), POLICY)
+    assert found.mature_cycles == 0
+    assert any("heartbeats" in alert and "too high" in alert for alert in found.alerts)
+
+
+def test_a_collapse_fails_the_champion_once_births_mature(model, collapsing):
+    found = monitor(model, collapsing.export(), POLICY)
+    assert found.judgement.verdict is Verdict.FAIL
+    assert found.alerts[0].startswith("Mature outcomes")
+
+
+def test_next_cycle_is_warned_by_the_next_retrievals_transfer():
+    steady, collapsing = (simulate(replace(CLINIC, patients=12_000, collapse=day), seed=2) for day in (None, CHANGE))
+    model = trained(steady.export(date(2023, 12, 31)), "next_cycle")
+    early = [
+        [alert for alert in monitor(model, history.export(date(2025, 3, 31)), POLICY).alerts if "Early" in alert]
+        for history in (steady, collapsing)
+    ]
+    assert not early[0]
+    assert early[1]
+
+
+def test_good_news_that_is_entered_late_is_not_a_collapse(model, steady):
+    export = altered(steady, "heartbeats", lambda rows: rows["heartbeats"].where(rows["heartbeats"] == 0))
+    assert monitor(model, export, POLICY).alerts == []
+    cycles = export.cycles
+    export = replace(export, cycles=cycles.assign(pregnancy=cycles["pregnancy"].where(cycles["heartbeats"].notna())))
+    found = monitor(model, export, POLICY)
+    assert found.alerts == []
+    assert any("blank too often" in exhibit.note for exhibit in found.exhibits)
+
+
+@pytest.mark.parametrize(
+    ("change", "alert"),
+    [(lambda rows: rows["amh"] * 7.14, "Shift in amh"), (lambda rows: np.nan, "Shift in blank amh")],
+    ids=["another unit", "no longer recorded"],
+)
+def test_a_changed_input_is_named(model, steady, change, alert):
+    alerts = monitor(model, altered(steady, "amh", change), POLICY).alerts
+    assert any(each.startswith(alert) for each in alerts)
+
+
+def test_a_small_shift_is_no_alert(model, steady):
+    assert monitor(model, altered(steady, "amh", lambda rows: rows["amh"] * 1.1), POLICY).alerts == []
+
+
+def test_an_export_older_than_the_model_has_nothing_to_say(model, steady):
+    found = monitor(model, steady.export(date(2020, 6, 30)), POLICY)
+    assert (found.cycles, found.alerts) == (0, [])
+
+
+def test_an_export_without_patients_says_why_it_cannot_be_monitored(model, steady):
+    export = steady.export()
+    columns = {name: column for name, column in export.columns.items() if name not in ("patient_id", "previous_cycles")}
+    assert "patient_id" in monitor(model, replace(export, columns=columns), POLICY).alerts[0]
+
+
+@pytest.mark.skipif(not NETWORK.exists(), reason="../shared/data/network is absent")
+@pytest.mark.parametrize(("clinic", "warned"), [("ridge", True), ("harbour", False)])
+def test_the_shared_network(clinic, warned):
+    export = read_export(read_sources([NETWORK / f"{clinic}.csv.gz"]), as_of=TRAINED)
+    alerts = monitor(trained(export, "transfer"), export, POLICY).alerts
+    assert bool(alerts) == warned
+    assert all(alert.startswith("Early warning") for alert in alerts)
