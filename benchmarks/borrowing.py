@@ -72,9 +72,7 @@ def main() -> None:
             f"| {change.mean():+.4f} ({change.std(ddof=1) / networks**0.5:.4f}) |"
         )
     closed = (small - small_borrowing).mean() / (small - large).mean()
-    print(
-        f"\nOver {networks} networks, borrowing closes {closed:.0%} of the gap between the small and the large clinic."
-    )
+    print(f"\n{networks} networks: borrowing closes {closed:.0%} of the gap between the small clinic and the large.")
 
 
 if __name__ == "__main__":

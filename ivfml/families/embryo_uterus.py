@@ -90,8 +90,8 @@ def _selected(training: Training) -> Tuned:
 
 
 def _unselected(encoded: Mapping[str, Variable], training: Training) -> dict[str, Placement]:
-    both: dict[str, Placement] = dict.fromkeys(encoded, "both")
-    return both | _ALWAYS | {"triple_planned": "E"} | training.options.embryo_uterus.placements
+    placements: dict[str, Placement] = {name: "E" if name == "triple_planned" else "both" for name in encoded}
+    return placements | _ALWAYS | training.options.embryo_uterus.placements
 
 
 def _penalised(training: Training) -> Tuned:
@@ -128,7 +128,7 @@ def _fit(
 
     penalty = [*ridges(on_uterus), *ridges(on_embryo), *[_WEAK_RIDGE] * graded]
     fit = fit_embryo_uterus(transfers, splitting=True, ridge=penalty, start=start).require_converged()
-    uterus, embryo = transfers.uterus @ fit.uterus, transfers.embryo @ fit.embryo
+    uterus, embryo = np.dot(transfers.uterus, fit.uterus), np.dot(transfers.embryo, fit.embryo)
     counts, rows = np.unique(training.rows["embryos_transferred"], return_counts=True)
     predictor = EmbryoUterus(
         uterus=SubModel(variables=on_uterus, coefficients=fit.uterus.tolist()),
@@ -203,7 +203,7 @@ def _analyse(training: Training) -> Sequence[Exhibit]:
 FAMILY = Family(
     name="embryo_uterus",
     question="How many babies from these embryos in this patient?",
-    intended_use="Counselling a patient at a transfer on her chance of a birth and of twins, given her embryos' grades.",
+    intended_use="Counselling a patient at a transfer on her chance of a birth and of twins, given the embryos.",
     moment=Moment.TRANSFER,
     outcome=BABIES,
     maturity_months=TRANSFER_MONTHS,

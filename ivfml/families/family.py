@@ -65,11 +65,11 @@ class Training:
 
     @property
     def levels(self) -> Integers:
-        return self.rows[LEVEL].to_numpy(dtype="int64")
+        return np.asarray(self.rows[LEVEL], dtype=np.int64)
 
     @property
     def patients(self) -> Integers:
-        return self.rows[PATIENT].to_numpy(dtype="int64")
+        return np.asarray(self.rows[PATIENT], dtype=np.int64)
 
     def without(self, patients: Integers) -> Self:
         cycles = self.export.cycles

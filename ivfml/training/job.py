@@ -89,6 +89,7 @@ def train(job: Job) -> Trained:
     if job.champion:
         unseen = unseen_by(job.champion[1], cohort, others)
         champion = check_champion(*job.champion, unseen, job.policy, (model, validation))
+    standing, comparison = (champion.judgement, champion.comparison) if champion else (None, None)
     fitted = {trial.candidate.name: trial.predictor for trial in trials if trial.predictor}
     report = TrainingReport(
         clinic=job.clinic,
@@ -108,9 +109,7 @@ def train(job: Job) -> Trained:
         evidence=evidence,
         judgement=judgement,
         champion=champion,
-        succession=succeed(
-            judgement, champion and champion.judgement, champion and champion.comparison, job.policy, uses
-        ),
+        succession=succeed(judgement, standing, comparison, job.policy, uses),
         cohorts=[compare_cohorts(training, validation)],
         exhibits=[*family.exhibits(Fitted(training, validation, model, predictions, fitted))]
         if family.exhibits

@@ -27,5 +27,5 @@ def refuse_leakage(training: Training) -> None:
         if auc >= training.options.leakage_auc:
             raise FitError(
                 f"The column {name} alone predicts the outcome with AUC {auc:.2f}, so it is probably filled in after "
-                f"the outcome is known. It is declared as known at '{column.moment}': correct its moment or its mapping."
+                f"the outcome is known. It is declared as known at '{column.moment}': correct that, or its mapping."
             )

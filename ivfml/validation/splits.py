@@ -21,8 +21,8 @@ def training_end(dates: pd.Series, first_seen: pd.Series, *, months: int, rows: 
     training = np.searchsorted(ordered, ends, side="right")
     validation = len(ordered) - np.searchsorted(np.sort(first_seen.to_numpy()), ends, side="right")
     long_enough = (ends <= dates.max() - pd.DateOffset(months=months)) & (validation >= rows)
-    earliest = min(np.searchsorted(training, _LEAST_TRAINING_SHARE * len(ordered)), len(ends) - 1)
-    return pd.Timestamp(ends[max(earliest, long_enough.sum() - 1)])
+    earliest = min(int(np.searchsorted(training, _LEAST_TRAINING_SHARE * len(ordered))), len(ends) - 1)
+    return pd.Timestamp(ends[max(earliest, int(long_enough.sum()) - 1)])
 
 
 def patient_folds(patients: Integers, folds: int, seed: int) -> Integers:
