@@ -15,7 +15,15 @@ from ivfml.data.schema import COLUMNS, Moment
 from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control
 from ivfml.families.ectopic_fit import fit_log_scale, fit_paper
-from ivfml.families.ectopic_groups import ECTOPIC, FOLLOW_UP, LOW_RISK, PREGNANCY, risk_groups, share_in_words
+from ivfml.families.ectopic_groups import (
+    ECTOPIC,
+    FOLLOW_UP,
+    LOW_RISK,
+    PREGNANCY,
+    follow_ups,
+    risk_groups,
+    share_in_words,
+)
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Observed, RateLimit, Training
 from ivfml.families.options import Options
 from ivfml.families.scopes import FROZEN, NO_TRANSFER
@@ -64,10 +72,12 @@ def _low_risk_limit(predictions: "Predictions", options: Options) -> Sequence[Ra
 
 
 def _answers(model: "Model", rows: pd.DataFrame, probabilities: Floats) -> Mapping[str, Sequence[object]]:
-    names, follow_ups = np.array(list(FOLLOW_UP.items()), dtype=object)[
-        risk_groups(probabilities, model.options.ectopic)
-    ].T
-    return {"risk_group": names, "follow_up": follow_ups}
+    names, advice = np.array(list(FOLLOW_UP.items()), dtype=object).T
+    options = model.options.ectopic
+    return {
+        "risk_group": names[risk_groups(probabilities, options)],
+        "follow_up": advice[follow_ups(probabilities, options)],
+    }
 
 
 def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:

@@ -36,6 +36,16 @@ def risk_groups(probabilities: Floats, options: EctopicOptions) -> Integers:
     )
 
 
+def follow_ups(probabilities: Floats, options: EctopicOptions) -> Integers:
+    """As `risk_groups`, except that a scan is spared only where an ectopic is unlikely.
+
+    A pregnancy that is likely biochemical can still have a chance of up to a half of being ectopic.
+    """
+    groups = risk_groups(probabilities, options)
+    doubtful = (groups == LIKELY_BIOCHEMICAL) & (probabilities[:, ECTOPIC] >= options.low_risk_below)
+    return np.where(doubtful, GREY_ZONE, groups)
+
+
 def share_in_words(count: int, total: int) -> str:
     """A share that reports can show even where they must hide its count."""
     if 0 < count < SMALL_COUNT:

@@ -45,7 +45,8 @@ def risk_group_table(groups: Integers, observed: Integers, options: EctopicOptio
         note=(
             f"High risk: an ectopic pregnancy has a chance of {options.high_risk_from:.0%} or more. Likely "
             f"biochemical: that has a chance of {options.biochemical_from:.0%} or more. Of the rest, low risk is an "
-            f"ectopic chance under {100 * options.low_risk_below:g}%. Intervals are exact (Clopper-Pearson)."
+            f"ectopic chance under {100 * options.low_risk_below:g}%. A likely biochemical pregnancy whose ectopic "
+            "chance is not that low is followed up as the grey zone. Intervals are exact (Clopper-Pearson)."
         ),
         columns=["Group", "Share", *_LEVELS, *_RATE, *_IN_WORDS, "Follow-up"],
         rows=[

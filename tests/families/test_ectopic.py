@@ -152,6 +152,13 @@ def test_an_unusable_hcg_gets_a_reason_and_no_group(trained, change, reason):
     assert (found["risk_group"], found["follow_up"]) == ("", "")
 
 
+def test_a_likely_biochemical_pregnancy_keeps_both_scans_unless_an_ectopic_is_unlikely(trained):
+    falling, creeping = (answer(trained.model, hcg14=150, hcg21=later) for later in (60, 450))
+    assert falling["risk_group"] == creeping["risk_group"] == "likely biochemical"
+    assert falling["p_ectopic"] < 0.1 < creeping["p_ectopic"]
+    assert (falling["follow_up"][:8], creeping["follow_up"][:9]) == ("One scan", "Two scans")
+
+
 def test_the_day_is_asked_for_and_the_right_one_may_be_stated(trained):
     assert {"hcg14_day", "hcg21_day"} <= {each.column.name for each in trained.model.inputs}
     assert answer(trained.model, hcg14_day=14, hcg21_day=21)["risk_group"] == "low risk"
