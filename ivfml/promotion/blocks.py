@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from ivfml.promotion.policy import Policy
-from ivfml.promotion.proofs import confidence, finite
+from ivfml.promotion.proofs import confidence, finite, span
 from ivfml.promotion.verdict import Criterion, Verdict
 from ivfml.validation.evidence import Agreement, Estimate, Evidence
 from ivfml.validation.intervals import ratio_bounds
@@ -28,7 +28,7 @@ def slope_block(slope: Estimate | None, policy: Policy, alpha: float) -> Criteri
         value=slope.value if slope else None,
         low=finite(low),
         high=finite(high),
-        limit=f"{confidence(alpha)} interval reaches {least:g} to {most:g}",
+        limit=f"{confidence(alpha)} interval reaches {span(policy.slope_margin)}",
         verdict=Verdict.FAIL if failed else Verdict.PASS,
         reason=reason,
     )
@@ -76,9 +76,8 @@ def _residual_block(
         value=worst.ratio.value if worst.ratio else None,
         low=finite(low),
         high=finite(high),
-        limit="inside {:g} to {:g}, or {} interval reaches {:g} to {:g}, or rates within {:g} points".format(
-            *policy.material_ratio, confidence(alpha), *policy.trivial_ratio, 100 * policy.material_difference
-        ),
+        limit=f"inside {span(policy.material_ratio)}, or {confidence(alpha)} interval reaches "
+        f"{span(policy.trivial_ratio)}, or rates within {100 * policy.material_difference:g} points",
         verdict=Verdict.FAIL if failed else Verdict.PASS,
         reason=reason,
     )

@@ -33,6 +33,10 @@ def finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
+def span(margin: tuple[float, float]) -> str:
+    return f"{margin[0]:g} to {margin[1]:g}"
+
+
 def confidence(alpha: float) -> str:
     """The two-sided level of an interval whose ends are each wrong with probability `alpha`."""
     return f"{100 - float(f'{200 * alpha:.2g}'):g}%"
@@ -151,7 +155,7 @@ def _is_calibrated(evidence: Evidence, policy: Policy) -> Proof:
         value=found.ratio.value if found.ratio else None,
         bounds=partial(ratio_bounds, found),
         allowed=policy.ratio_margin,
-        limit="inside {:g} to {:g}".format(*policy.ratio_margin),
+        limit=f"inside {span(policy.ratio_margin)}",
         alpha=policy.alpha,
         resolution=0.05,
         claim=f"the chance of {label} is about right on average",

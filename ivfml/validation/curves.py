@@ -84,7 +84,7 @@ def _cells(chance: Floats) -> tuple[Integers, float]:
 
 
 def _inner(cells: Integers, patients: Clusters) -> tuple[int, int]:
-    """The cells at which `MIN_PATIENTS` are reached from each end. Drawn further, a tail would show its last patient."""
+    """The cells at which `MIN_PATIENTS` are reached from each end. A longer tail would show its last patient."""
     order = np.argsort(cells, kind="stable")
     low, high = (
         int(cells[rows[np.sort(np.unique(patients.codes[rows], return_index=True)[1])[MIN_PATIENTS - 1]]])

@@ -17,6 +17,8 @@ from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
 from ivfml.training.monitoring import monitor
 
+pytestmark = pytest.mark.xdist_group("monitoring")
+
 NETWORK = Path(__file__).parents[3] / "shared" / "data" / "network" / "2024-06-30"
 POLICY = Policy()
 CLINIC, TRAINED, CHANGE = Clinic(name="steady", patients=4000), date(2024, 6, 30), date(2024, 1, 1)
@@ -39,6 +41,11 @@ def collapsing():
 @pytest.fixture(scope="module")
 def model(steady):
     return trained(steady.export(TRAINED), "multi_cycle")
+
+
+@pytest.fixture(scope="module")
+def next_cycle(steady):
+    return trained(steady.export(TRAINED), "next_cycle")
 
 
 def altered(history, column, change):
@@ -71,15 +78,11 @@ def test_a_collapse_fails_the_champion_once_births_mature(model, collapsing):
     assert found.alerts[0].startswith("Mature outcomes")
 
 
-def test_next_cycle_is_warned_by_the_next_retrievals_transfer():
-    steady, collapsing = (simulate(replace(CLINIC, patients=12_000, collapse=day), seed=2) for day in (None, CHANGE))
-    model = trained(steady.export(date(2023, 12, 31)), "next_cycle")
-    early = [
-        [alert for alert in monitor(model, history.export(date(2025, 3, 31)), POLICY).alerts if "Early" in alert]
-        for history in (steady, collapsing)
-    ]
-    assert not early[0]
-    assert early[1]
+def test_next_cycle_is_warned_by_the_next_retrievals_transfer(next_cycle, steady):
+    # The rows' own retrievals all failed, so reading their heartbeats would raise an alert at any clinic.
+    assert monitor(next_cycle, steady.export(TRAINED), POLICY).alerts == []
+    alerts = monitor(next_cycle, altered(steady, "heartbeats", lambda rows: 0.0), POLICY).alerts
+    assert any(alert.startswith("Early warning: heartbeats") for alert in alerts)
 
 
 def test_good_news_that_is_entered_late_is_not_a_collapse(model, steady):
@@ -111,10 +114,10 @@ def test_an_export_older_than_the_model_has_nothing_to_say(model, steady):
     assert (found.cycles, found.alerts) == (0, [])
 
 
-def test_an_export_without_patients_says_why_it_cannot_be_monitored(model, steady):
+def test_an_export_without_patients_says_why_it_cannot_be_monitored(next_cycle, steady):
     export = steady.export()
-    columns = {name: column for name, column in export.columns.items() if name not in ("patient_id", "previous_cycles")}
-    assert "patient_id" in monitor(model, replace(export, columns=columns), POLICY).alerts[0]
+    columns = {name: column for name, column in export.columns.items() if name != "patient_id"}
+    assert "patient_id" in monitor(next_cycle, replace(export, columns=columns), POLICY).alerts[0]
 
 
 @pytest.mark.skipif(not NETWORK.exists(), reason="../shared/data/network is absent")

@@ -138,7 +138,7 @@ def test_random_effects_match_metafor(case):
 
 
 def test_parts_of_one_clinic_summarise_to_the_whole(clustered):
-    parts = {f"part{part}": reference(PATIENTS, PATIENTS % 3 == part) for part in range(3)}
+    parts = {f"part{part}": reference(PATIENTS, part == PATIENTS % 3) for part in range(3)}
     table, *forests = across_clinics(parts)
     whole = (clustered.model.auc, clustered.model.agreement.ratio, clustered.model.slope)
     assert [row[2] for row in table.rows] == pytest.approx([each.value for each in whole], abs=0.02)
