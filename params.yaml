@@ -8,7 +8,7 @@ methods:
   folds: 5             # of the patient-grouped cross-validation that tunes and chooses a candidate
   validation:
     months: 12         # the latest mature period is held out: at least this long,
-    rows: 600          # and longer until it holds this many cycles
+    rows: 1000         # and longer until it holds this many cycles
   borrowing:
     clinics: 6         # how many other clinics may lend cycles; 0 turns borrowing off
 

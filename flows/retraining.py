@@ -78,11 +78,9 @@ class _Run:
             if self.plan.request.reproduce:
                 continue
             self.plan.network.record.append(notes=[check.note])
-            if check.accepted and (problems := check.report.problems):
-                self.progress.notice(
-                    f"{check.clinic}: {check.report.rows_used:,} of {check.report.rows_in:,} rows are used, and the "
-                    f"checks made {len(problems)} finding(s). See `ivfml quality {check.clinic}`."
-                )
+            if check.accepted and check.report.problems:
+                used = f"{check.report.rows_used:,} of {check.report.rows_in:,} rows are used"
+                self.progress.notice(f"{check.clinic}: {used}. `ivfml quality {check.clinic}` lists the findings.")
 
     def fits(self, items: list[Item]) -> Iterator[tuple[Item, Fit]]:
         running, unfit = {}, []
