@@ -25,8 +25,10 @@ def judge(
 
 def judge_champion(evidence: Evidence | None, policy: Policy, *, rate_limits: Sequence["RateLimit"] = ()) -> Judgement:
     """A serving model on rows that it did not learn from. It is looked at again and again, so it fails only clearly."""
-    if evidence is None:
-        return Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=["No new cycle has a mature outcome yet."])
+    # A standard error from a handful of patients can be near zero by chance.
+    if evidence is None or evidence.patients < policy.min_events:
+        reason = f"Fewer than {policy.min_events} patients have a new, mature outcome."
+        return Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=[reason])
     strict = _judge(evidence, policy, rate_limits, window_uses=0, to_fail=policy.suspension_alpha)
     ordinary = _judge(evidence, policy, rate_limits, window_uses=0, to_fail=policy.alpha)
     if ordinary.verdict is not Verdict.FAIL:

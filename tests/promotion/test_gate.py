@@ -197,6 +197,12 @@ def test_a_champion_is_suspended_only_on_clear_failure():
     assert judge_champion(None, POLICY).verdict is UNSURE
 
 
+def test_two_patients_cannot_suspend_a_champion():
+    predictions = Predictions(BIRTH, np.array([1, 0]), np.array([[0.5, 0.5], [0.99, 0.01]]), np.arange(2))
+    judgement = judge_champion(assess(predictions), POLICY)
+    assert (judgement.verdict, judgement.lapsed) == (UNSURE, False)
+
+
 def test_a_champion_can_lapse_without_being_suspended():
     cycles = simulate(600, np.random.default_rng(0))
     chance = expit(cycles.log_odds)
