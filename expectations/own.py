@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from great_expectations import expectations as library
-from great_expectations.expectations import Expectation
+from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from pydantic import ConfigDict, Field
 

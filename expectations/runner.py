@@ -1,15 +1,24 @@
 """Runs suites with Great Expectations, in memory."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import great_expectations as gx
 import numpy as np
 import pandas as pd
 from great_expectations.core import ExpectationValidationResult
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations import Expectation, ExpectColumnValuesToBeBetween
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
+from great_expectations.expectations import (
+    ExpectColumnMaxToBeBetween,
+    ExpectColumnMinToBeBetween,
+    ExpectColumnValuesToBeBetween,
+)
+from great_expectations.expectations.expectation import Expectation
 
 from ivfml.data.outcome import Floats, Integers
 from ivfml.data.rules import Rule
@@ -24,8 +33,12 @@ _EVERY_ROW: Any = {"result_format": "COMPLETE", "partial_unexpected_count": 0, "
 def validate(expectations: Sequence[Expectation], frame: pd.DataFrame) -> list[ExpectationValidationResult]:
     """The results in the order of the expectations."""
     with _ONE_AT_A_TIME:
-        context = gx.get_context(mode="ephemeral")
-        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        config = DataContextConfig(
+            store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+            progress_bars=ProgressBarsConfig(globally=False),
+            analytics_enabled=False,
+        )
+        context = gx.get_context(project_config=config, mode="ephemeral")
         asset = context.data_sources.add_pandas("export").add_dataframe_asset("cycles")
         batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
         for position, expectation in enumerate(expectations):
@@ -49,13 +62,27 @@ def failing_rows(result: ExpectationValidationResult) -> Integers:
 
 
 def judge(rules: Sequence[Rule], measures: Sequence[Floats]) -> list[Integers]:
-    """One suite, with an expectation for each rule over a column that holds the rule's measure."""
-    if not rules:
-        return []
+    """Each rule's measure is a column. A suite tests its extremes, and a second finds the rows of those that fail.
+
+    An expectation that lists rows costs five times as much as one on an extreme, and few rules are ever broken.
+    """
     frame = pd.DataFrame({rule.id: measure for rule, measure in zip(rules, measures, strict=True)}, copy=False)
-    suite = [ExpectColumnValuesToBeBetween(column=rule.id, min_value=rule.low, max_value=rule.high) for rule in rules]
-    results = validate(suite, frame)
-    for rule, result in zip(rules, results, strict=True):
-        if crashed(result) or bool(result.success) == bool(len(failing_rows(result))):
-            raise ExportRefusedError(f"Great Expectations could not run the rule {rule.id}, so nothing is accepted.")
-    return [failing_rows(result) for result in results]
+    extremes = [
+        *(ExpectColumnMinToBeBetween(column=rule.id, min_value=rule.low) for rule in rules if rule.low is not None),
+        *(ExpectColumnMaxToBeBetween(column=rule.id, max_value=rule.high) for rule in rules if rule.high is not None),
+    ]
+    failed = {name for name, result in _run(extremes, frame) if not result.success}
+    each_row = [
+        ExpectColumnValuesToBeBetween(column=rule.id, min_value=rule.low, max_value=rule.high)
+        for rule in rules
+        if rule.id in failed
+    ]
+    broken = {name: failing_rows(result) for name, result in _run(each_row, frame)}
+    return [broken.get(rule.id, np.arange(0)) for rule in rules]
+
+
+def _run(suite: Sequence[Any], frame: pd.DataFrame) -> Iterator[tuple[str, ExpectationValidationResult]]:
+    for expectation, result in zip(suite, validate(suite, frame) if suite else (), strict=True):
+        if crashed(result):
+            raise ExportRefusedError(f"Great Expectations could not run {expectation.column}, so nothing is accepted.")
+        yield expectation.column, result

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from ivfml.data.cells import Fault, Mask, Values
 from ivfml.data.draft import Draft, Places
@@ -45,8 +46,10 @@ def read_draft(
     sources = list(sources) if new_patients else sorted(sources, key=lambda source: source[0])
     sheets = read_sheets(sources, Wanted([*layout.headers(), *long_headers]), limits, keep_empty_rows=new_patients)
     cycles, embryos, hcg, skipped = _sort(sheets, layout)
-    del sheets
     draft = assemble(cycles, layout, schema, new_patients=new_patients)
+    # The cells as text take as much memory as the draft, and Arrow would keep it for itself.
+    del sheets, cycles
+    pa.default_memory_pool().release_unused()
     draft.problems.extend(
         Problem(
             rule="table_skipped",
@@ -62,12 +65,17 @@ def read_draft(
     ):
         if found:
             add(draft, found)
-        elif table and layout.absent_headers == "refuse" and not new_patients:
+        elif table and not new_patients and (layout.absent_headers == "refuse" or _counts_embryos(layout, name)):
             raise ExportRefusedError(
                 f"No table has the headers of the layout's `{name}` section ({', '.join(table.headers())}). "
                 "Add that file, or remove the section."
             )
     return draft
+
+
+def _counts_embryos(layout: Layout, table: str = "embryos") -> bool:
+    """Whether the number transferred is the number of a cycle's rows in this table."""
+    return table == "embryos" and layout.embryos is not None and "embryos_transferred" not in layout.columns
 
 
 def _sort(sheets: list[Sheet], layout: Layout) -> tuple[list[Sheet], list[Sheet], list[Sheet], list[Sheet]]:
@@ -200,7 +208,7 @@ def _filtered(mappers: list[Mapper], absent: list[dict[str, str]]) -> dict[str, 
 
 def _absences(sheet: Sheet, lacks: Mapping[str, str], draft: Draft, spare: list[str]) -> Iterable[Problem]:
     layout = draft.layout
-    counted = ["embryos_transferred"] if layout.embryos else []
+    counted = ["embryos_transferred"] if _counts_embryos(layout) else []
     for name, column in draft.schema.items():
         if column.required and name not in layout.columns and name not in counted:
             what = "the layout does not say where this required column comes from"

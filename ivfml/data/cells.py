@@ -75,13 +75,16 @@ class Cells:
     @cached_property
     def distinct(self) -> tuple[Array, NDArray[np.int32]]:
         """The distinct texts and each row's position among them, so that each text is parsed once."""
-        if len(self.raw) == 1 and not self.numeric:
+        if isinstance(self.raw, pa.Array) and len(self.raw) == 1 and not self.numeric:
             return self.raw, np.zeros(1, np.int32)
         encoded = pc.dictionary_encode(self.raw, null_encoding="encode")
         if isinstance(encoded, pa.ChunkedArray):
             encoded = encoded.combine_chunks()
         texts = Cells.of(encoded.dictionary.to_pylist()).raw if self.numeric else encoded.dictionary
         return texts, encoded.indices.to_numpy()
+
+    def spread(self, positions: NDArray[np.int32]) -> "Cells":
+        return Cells(self.raw.take(positions))
 
     def texts(self) -> list[str]:
         return [text or "" for text in self.distinct[0].to_pylist()]

@@ -14,17 +14,18 @@ import pyarrow.csv
 from ivfml.data.cells import Cells, as_mask
 from ivfml.data.settings import MEGABYTE, Limits
 from ivfml.data.sheet import HEADER_SEARCH_ROWS, Sheet, Wanted, check_width, find_header
-from ivfml.data.source import Source, decode
+from ivfml.data.source import Source, as_utf8
 from ivfml.errors import ExportRefusedError
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_CHARACTERS = MEGABYTE // 8 - 1  # The csv module refuses a longer cell.
-_BLOCK = 16 * MEGABYTE
+_SAMPLE_BYTES = MEGABYTE // 8 - 1  # The csv module refuses a longer cell.
+_BLOCK = 4 * MEGABYTE
 
 
 def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank_lines: bool = False) -> Sheet:
-    text = decode(source)
-    lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), 4 * HEADER_SEARCH_ROWS))
+    data = as_utf8(source)
+    sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
+    lines = list(islice(io.StringIO(sample, newline=""), 4 * HEADER_SEARCH_ROWS))
     samples = {separator: _sample(lines, separator) for separator in _SEPARATORS}
     found = {separator: find_header(rows, wanted) for separator, (rows, _) in samples.items()}
     separator = max(found, key=lambda separator: found[separator][0])
@@ -33,17 +34,14 @@ def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank
         return Sheet(source.name, [], [], np.arange(0))
     check_width(source.name, len(rows[position]), limits)
     headers = _as_wide_as_the_rows([header.strip() for header in rows[position]], rows[position + 1 :])
-    start = len("".join(lines[: ends[position]]).encode())
-    spaced = any(f'{separator} "' in line for line in lines) and _spaced(lines[ends[position] - 1], separator)
-    data = (re.sub(f'{re.escape(separator)} +"', f'{separator}"', text[len("".join(lines[: ends[position]])) :])
-            if spaced else text).encode()  # fmt: skip
-    del text
-    body = pa.py_buffer(data).slice(0 if spaced else start)
-    quoted = b'"' in data
+    start, quoted = len("".join(lines[: ends[position]]).encode()), b'"' in data
+    if quoted and _spaced(lines[ends[position] - 1], separator):
+        data, start = data[start:].replace(f'{separator} "'.encode(), f'{separator}"'.encode()), 0
+    body = pa.py_buffer(data).slice(start)
     table, ragged = _parse(source.name, body, len(headers), separator, quoted=quoted, skip_blank_lines=skip_blank_lines)
     numbers = np.arange(table.num_rows + len(ragged))
-    odd = np.isin(numbers, list(ragged))
     if ragged:
+        odd = np.isin(numbers, list(ragged))
         table = table.take(pa.array(np.cumsum(~odd) - 1, mask=odd))
     sheet = Sheet(
         source.name,
@@ -53,7 +51,7 @@ def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank
         separator=separator,
         ragged=np.isin(numbers, [row for row, line in ragged.items() if line.strip(f'{separator}" \t\r\n')]),
     )
-    if quoted and data.count(b"\n", 0 if spaced else start) + data.count(b"\r") > len(numbers):
+    if quoted and max(data.count(end, start, -2) for end in (b"\n", b"\r")) >= len(numbers):
         _refuse_open_quotes(sheet, ragged)
     return sheet
 

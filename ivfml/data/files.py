@@ -1,6 +1,8 @@
 """The tables in an export's files. A file's format is told by its first bytes, since names mislead."""
 
 import io
+import re
+import zipfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,11 +12,12 @@ from ivfml.data.cells import Cells, as_text
 from ivfml.data.delimited import read_delimited
 from ivfml.data.settings import MEGABYTE, Limits
 from ivfml.data.sheet import HEADER_SEARCH_ROWS, Sheet, Wanted, check_width, find_header
-from ivfml.data.source import ZIP, Source, Sources, too_large_unpacked, unpack
+from ivfml.data.source import DAMAGED_ARCHIVE, ZIP, Source, Sources, too_large_unpacked, unpack
 from ivfml.errors import ExportRefusedError
 
 _PARQUET, _OLD_EXCEL = b"PAR1", b"\xd0\xcf\x11\xe0"
 _BYTES_PER_CELL = 8
+_EXTENT = re.compile(r'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 
 
 def read_sheets(sources: Sources, wanted: Wanted, limits: Limits, *, keep_empty_rows: bool = False) -> list[Sheet]:
@@ -34,11 +37,12 @@ def _read_workbook(source: Source, wanted: Wanted, limits: Limits) -> Iterator[S
     from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
 
     try:
+        _check_extent(source, limits)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(source.data))
         for tab in workbook.sheets_metadata:
             if tab.typ != SheetTypeEnum.WorkSheet:
                 continue
-            grid = workbook.get_sheet_by_name(tab.name)
+            grid = workbook.get_sheet_by_name(tab.name, load_merged_cells=False)
             check_width(source.name, grid.width, limits)
             if grid.width * grid.height * _BYTES_PER_CELL > limits.unpacked_megabytes * MEGABYTE:
                 raise too_large_unpacked(source.name, limits)
@@ -61,8 +65,26 @@ def _read_workbook(source: Source, wanted: Wanted, limits: Limits) -> Iterator[S
             )
     except PasswordError:
         raise ExportRefusedError(f"{source.name} needs a password. Save a copy without one.") from None
-    except CalamineError:
+    except (CalamineError, *DAMAGED_ARCHIVE):
         raise ExportRefusedError(f"{source.name} is damaged, or is not a workbook. Save it again as xlsx.") from None
+
+
+def _check_extent(source: Source, limits: Limits) -> None:
+    """One stray cell far down and to the right would have the reader allocate every cell up to it."""
+    if not source.data.startswith(ZIP):
+        return
+    with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/") and member.endswith(".xml"):
+                with archive.open(member) as sheet:
+                    corner = _EXTENT.search(sheet.read(4096).decode(errors="ignore"))
+                if corner:
+                    columns = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    if columns * int(corner[2]) * _BYTES_PER_CELL > limits.unpacked_megabytes * MEGABYTE:
+                        raise ExportRefusedError(
+                            f"{source.name} has a sheet that reaches cell {corner[1]}{corner[2]}, which is beyond "
+                            "checks.limits.unpacked_megabytes. Delete the rows and columns outside the table."
+                        )
 
 
 def _read_parquet(source: Source, limits: Limits) -> Sheet:

@@ -199,6 +199,11 @@ def _extend(base: Layout, layout: Layout) -> Layout:
 
 def _check(layout: Layout) -> None:
     schema = layout.schema_with()
+    if layout.years_only and not layout.outcomes_complete:
+        raise ValueError(
+            "outcomes_complete: a cycle dated only by its year cannot be judged mature. "
+            "Send only years whose outcomes are closed, and set this to true"
+        )
     recipes = []
     for name, recipe in layout.columns.items():
         if name not in schema:

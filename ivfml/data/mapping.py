@@ -18,7 +18,8 @@ from ivfml.data.sheet import Sheet
 from ivfml.errors import ExportRefusedError
 
 ANY_NUMBER = Column(name="number", moment=Moment.KEY, kind=Kind.NUMBER, label="Number")
-AS_WRITTEN = Recipe.model_validate("cells")
+AS_WRITTEN = Recipe.model_validate("cycle_date")
+"""A recipe that changes nothing, and the one for `cycle_date` where a layout has none."""
 DAYS_A_YEAR = 365.25
 # Derived numbers are rounded, so that 14.28 pmol/L is the same 2 ng/mL that a native export holds.
 _DECIMALS = 6
@@ -128,6 +129,8 @@ class Mapper:
 
     def read(self, cells: Cells, column: Column, recipe: Recipe = AS_WRITTEN) -> Values:
         """One column's cells in a native type."""
+        if recipe.up_to:
+            cells = Cells.of(text.partition(recipe.up_to)[0] for text in cells.texts()).spread(cells.distinct[1])
         missing = (*self.layout.missing, *recipe.missing)
         recoded = bool(missing or recipe.codes or recipe.bands or recipe.otherwise)
         if column.kind is Kind.TEXT:

@@ -94,7 +94,12 @@ def _judged(draft: Draft) -> Patients:
     found: list[tuple[str, Integers, str]] = [(WHOLE_ROW, np.flatnonzero(draft.ragged), RAGGED)]
     found += [(WHOLE_ROW, np.flatnonzero(rows), f"left out as {why}") for why, rows in draft.filtered.items()]
     stages: list[list[Rule]] = [
-        [rule for name in draft.values for rule in cell_rules(draft.schema[name])],
+        [
+            rule
+            for name, values in draft.values.items()
+            # Where the reader met no fault, the first rule has nothing to find.
+            for rule in cell_rules(draft.schema[name])[values.faults is None :]
+        ],
         [rule for rule in ROW_RULES if rule.action is not Action.WARN and rule.applies(draft)],
     ]
     for rules in stages:

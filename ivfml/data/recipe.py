@@ -1,6 +1,7 @@
 """How a layout file says where one column's values come from. A recipe is data: it has no expressions."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Self, TypeVar
 
@@ -95,6 +96,8 @@ class Recipe(Record):
     height: "Recipe | None" = None
     weight: "Recipe | None" = None
 
+    up_to: str | None = Field(default=None, min_length=1)
+    """Keep only what stands before this text, such as the first of a list of ids."""
     missing: Several[str] = ()
     codes: dict[str, str] | None = None
     otherwise: str | None = None
@@ -112,13 +115,13 @@ class Recipe(Record):
     def _one_origin(self) -> Self:
         if len(self.keys & set(_ORIGINS)) != 1 or (self.height is None) != (self.weight is None):
             raise ValueError("give exactly one of from, value, first, sum, join, born, year, or height with weight")
-        if self.header is None and (misplaced := self.keys & {"missing", "codes", "otherwise", "bands"}):
+        if self.header is None and (misplaced := self.keys & {"up_to", "missing", "codes", "otherwise", "bands"}):
             raise ValueError(f"{min(misplaced)} belongs beside a `from`")
         for header in self.headers():
             if not spelling.header_key(header):
                 raise ValueError("a header needs a letter or a digit")
         listed = [spelling.code_key(code) for code in (*(self.codes or ()), *(self.bands or ()), *self.missing)]
-        if twice := [code for code in listed if listed.count(code) > 1]:
+        if twice := [code for code, count in Counter(listed).items() if count > 1]:
             raise ValueError(f"the code '{twice[0]}' is listed twice; letter case and leading zeros do not count")
         return self
 

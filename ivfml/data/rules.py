@@ -99,12 +99,12 @@ def causes(rule: Rule, draft: Draft, broken: Integers) -> Iterator[tuple[Integer
 
 @cache
 def cell_rules(column: Column) -> tuple[Rule, ...]:
-    """What the schema says of each value of one column."""
+    """What the schema says of each value of one column: first that it can be read, then its range."""
     name, action = column.name, Action.SET_ASIDE if column.required else Action.BLANK
 
     def faults(draft: Draft) -> Floats:
         values = draft.values[name]
-        return np.where(values.filled, values.every_fault, np.float32(np.nan))
+        return where(values.filled, values.every_fault.astype(float))
 
     rules = [Rule(f"{name}.readable", action, (name,), "unreadable", "", faults)]
     remedy = "Correct the value, or state its unit or missing-value code in a layout file."

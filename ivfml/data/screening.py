@@ -15,14 +15,14 @@ from ivfml.data.outcome import Integers
 from ivfml.data.quality import Action, Completeness, Findings, Problem, Quality, RuleResult
 from ivfml.data.row_rules import ROW_RULES, calendar_rules
 from ivfml.data.rules import Judge, Rule, causes, cell_rules, presence_rule
-from ivfml.data.schema import COLUMNS
-from ivfml.data.settings import Checks
+from ivfml.data.settings import ACCEPTABLE, ACCEPTABLE_FOR_A_COLUMN, Checks
 from ivfml.errors import ExportRefusedError
 
 RAGGED = "another number of cells than the header"
-_NEVER_ACCEPTED = ("has_rows", "few_set_aside", *(f"{name}.filled" for name in COLUMNS))
+_ACCEPTABLE = (*ACCEPTABLE, *ACCEPTABLE_FOR_A_COLUMN)
 _MANY_VALUES = 10
 _MANY_ROWS = 200
+_MEASURES_AT_ONCE = 8_000_000  # Rows times rules. It bounds the memory that a large export takes.
 _GAP = np.timedelta64(180, "D")
 
 
@@ -49,14 +49,15 @@ class Screening:
         self.results: list[RuleResult] = []
         self.left_out: dict[str, int] = {}
         self.blanked: dict[str, Integers] = {}
+        self.excused = 0
+        """Rows whose absence says nothing about the export's soundness."""
         self.draft, self.sound = draft, np.ones(len(draft), bool)
         if (ragged := np.flatnonzero(draft.ragged)).size:
             remedy = "Put cells that hold the separator in quotes, and remove notes and totals."
             self.record(Rule("row_width", Action.SET_ASIDE, (), RAGGED, remedy, lambda _: np.zeros(0)), ragged)
         for reason, rows in draft.filtered.items():
             self._leave_out(reason, np.flatnonzero(rows))
-        self.excused = sum(self.left_out.values()) - len(ragged)
-        """Rows whose absence says nothing about the export's soundness."""
+        self.excused += sum(self.left_out.values()) - len(ragged)
         self.draft = draft.take(np.flatnonzero(self.sound))
         self.sound = np.ones(len(self.draft), bool)
 
@@ -67,11 +68,17 @@ class Screening:
 
     def apply(self, rules: Sequence[Rule]) -> None:
         """Every rule of a stage sees the same values. One with nothing to check is recorded so, and is not run."""
-        measures = {rule.id: rule.measure(self.draft) for rule in rules if rule.applies(self.draft)}
-        checked = {name: int(known(measure).sum()) for name, measure in measures.items()}
-        ready = [rule for rule in rules if checked.get(rule.id)]
-        verdicts = self.judge(ready, [measures[rule.id] for rule in ready])
-        broken = {rule.id: rows for rule, rows in zip(ready, verdicts, strict=True)}
+        checked: dict[str, int] = {}
+        broken: dict[str, Integers] = {}
+        applicable = [rule for rule in rules if rule.applies(self.draft)]
+        at_once = max(1, _MEASURES_AT_ONCE // max(1, len(self.draft)))
+        for start in range(0, len(applicable), at_once):
+            batch = applicable[start : start + at_once]
+            measures = {rule.id: rule.measure(self.draft) for rule in batch}
+            checked |= {name: np.count_nonzero(known(measure)) for name, measure in measures.items()}
+            ready = [rule for rule in batch if checked[rule.id]]
+            verdicts = self.judge(ready, [measures[rule.id] for rule in ready])
+            broken |= {rule.id: rows for rule, rows in zip(ready, verdicts, strict=True)}
         for rule in rules:
             rows = broken.get(rule.id, np.arange(0))
             self.results.append(RuleResult(rule=rule.id, checked=checked.get(rule.id, 0), failed=len(rows)))
@@ -111,9 +118,9 @@ class Screening:
             rule = each.rule
             self.results.append(RuleResult(rule=rule.id, checked=not np.isnan(each.value), failed=rule.id in broken))
             if rule.id in broken:
-                if rule.id in self.settings.accept and rule.id not in _NEVER_ACCEPTED:
+                if rule.id in self.settings.accept:
                     rule = replace(rule, action=Action.WARN)
-                elif rule.action is Action.REFUSE and rule.id not in _NEVER_ACCEPTED:
+                elif rule.action is Action.REFUSE and rule.id.split(".")[-1] in _ACCEPTABLE:
                     rule = replace(rule, remedy=f"{rule.remedy} If all is right, add {rule.id} to checks.accept.")
                 self.record(rule, np.arange(0) if each.rows is None else each.rows)
 
@@ -193,7 +200,7 @@ def _check_cells(run: Screening) -> None:
             found = [problem for problem in run.problems if problem.column == name and problem.action is Action.BLANK]
             spoilt = sum(problem.count for problem in found)
             main = max(found, key=lambda problem: problem.count, default=None)
-            what = f"{spoilt:,} of {filled[name]:,} values are lost, most because they are: {main.what if main else ''}"
+            what = f"{spoilt:,} of {filled[name]:,} values are unusable ({main.what if main else ''})"
             share = spoilt / filled[name] if spoilt >= _MANY_VALUES else 0
             remedy = main.remedy if main else ""
             gauges.append(gauge(f"{name}.sound", name, share, what, remedy, high=run.settings.max_unreadable))

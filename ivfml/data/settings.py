@@ -1,10 +1,13 @@
 """The `checks:` section of params.yaml."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from ivfml.data.mistakes import nearest
 from ivfml.exhibits import Record
 
 MEGABYTE = 2**20
+ACCEPTABLE = ("failures_recorded", "files_overlap", "history_kept", "outcomes_kept")
+ACCEPTABLE_FOR_A_COLUMN = ("sound", "unit", "one_unit", "same_unit", "kept", "categories")
 
 
 class Limits(Record):
@@ -29,6 +32,16 @@ class Checks(Record):
     accept: tuple[str, ...] = ()
     """Rules about the whole export that should warn and not refuse, once the clinic has explained them."""
     limits: Limits = Limits()
+
+    @field_validator("accept")
+    @classmethod
+    def _known_rules(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
+        for rule in rules:
+            column, _, _ = rule.rpartition(".")
+            known = [f"{column}.{name}" for name in ACCEPTABLE_FOR_A_COLUMN] if column else ACCEPTABLE
+            if rule not in known:
+                raise ValueError(f"'{rule}' is not a rule that can be accepted.{nearest(rule, known)}")
+        return rules
 
 
 DEFAULT_CHECKS = Checks()

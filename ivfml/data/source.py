@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import math
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,6 +17,8 @@ from ivfml.errors import ExportRefusedError, UsageError
 
 ZIP, GZIP = b"PK\x03\x04", b"\x1f\x8b"
 _MAX_NESTING = 2
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+DAMAGED_ARCHIVE = (OSError, EOFError, ValueError, NotImplementedError, zlib.error, zipfile.BadZipFile)
 
 
 class Source(NamedTuple):
@@ -37,23 +41,31 @@ def read_sources(paths: Iterable[Path], limits: Limits = DEFAULT_CHECKS.limits) 
 
 
 def decode(source: Source) -> str:
-    # Among all code pages, a file of numbers with a few accents is often taken for a Baltic or Asian one.
+    return as_utf8(source).decode()
+
+
+def as_utf8(source: Source) -> bytes:
+    # A table is no prose, and judging it as prose picks wrong code pages. With a sample of one byte, the first of
+    # the encodings in which the whole file is valid wins.
     match = from_bytes(
-        source.data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
+        source.data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
     if match is None:
         raise ExportRefusedError(f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return str(match)
+    return str(match).encode()
 
 
 def unpack(sources: Sources, limits: Limits) -> list[Source]:
     """The files themselves, with every gzip and zip opened. Workbooks stay whole but count at their unpacked size."""
     unpacker, files = _Unpacker(limits), []
-    for name, data in sources:
+    seen: Counter[str] = Counter()
+    for given, data in sources:
+        seen[given] += 1
+        name = given if seen[given] == 1 else f"{given} ({seen[given]})"
         _check_size(name, len(data), limits)
         try:
             files.extend(unpacker.open(Source(name, data)))
-        except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError):
+        except DAMAGED_ARCHIVE:
             raise ExportRefusedError(f"{name} is a damaged or incomplete archive. Copy it again.") from None
     return files
 

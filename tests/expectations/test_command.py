@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from ivfml.cli.app import app
+from ivfml.errors import UsageError
+from tests.data.samples import clean, csv, rows, table
+
+
+def check(*arguments):
+    return CliRunner().invoke(app, ["check", *arguments], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_check_writes_the_clean_file_and_the_report(folder):
+    source = csv(rows({"age": "3", "=SUM(1)": "CANARY"}, {"bmi": "CANARY"}), "=export.csv")
+    (folder / source[0]).write_bytes(source[1])
+    result = check(source[0], "--out", "clean.csv", "--report", "quality")
+    assert result.exit_code == 0
+    assert "41 of 42 rows" in result.output
+    assert (folder / "clean.csv").read_bytes() == clean(source)
+    assert "\"'=export.csv row 2" in (folder / "quality/problems.csv").read_text("utf-8-sig")
+    assert not any(b"CANARY" in path.read_bytes() for path in (folder / "quality").iterdir())
+    families = json.loads(check(source[0], "--json").stdout)["families"]
+    assert (families["live_birth"], families["ectopic"]) == ([], ["hcg14", "hcg21", "pregnancy"])
+
+
+def test_a_refused_export_exits_with_1_and_writes_no_clean_file(folder):
+    (folder / "before.csv").write_bytes(csv(table())[1])
+    (folder / "now.csv").write_bytes(csv(table()[100:])[1])
+    result = check("now.csv", "--previous", "before.csv", "--out", "clean.csv", "--json")
+    assert result.exit_code == 1
+    assert "cycles are gone" in json.loads(result.stdout)["refusals"][0]
+    assert not (folder / "clean.csv").exists()
+    (folder / "params.yaml").write_text("seed: 1\nchecks: {accept: [history_kept]}")
+    assert check("now.csv", "--previous", "before.csv", "--params", "params.yaml").exit_code == 0
+
+
+def test_the_export_itself_is_never_overwritten(folder):
+    (folder / "a.csv").write_bytes(csv(rows())[1])
+    with pytest.raises(UsageError, match="would overwrite"):
+        check("a.csv", "--out", str(folder / "a.csv"))
+
+
+def test_a_draft_of_a_plain_export_works_as_it_is(folder):
+    (folder / "a.csv").write_bytes(csv(rows().rename(columns={"age": "Patient age (years)"}))[1])
+    assert "--suggest" in check("a.csv").output
+    (folder / "draft.yaml").write_text(check("a.csv", "--suggest").stdout, "utf-8")
+    assert check("a.csv", "--layout", "draft.yaml").exit_code == 0
