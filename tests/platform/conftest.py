@@ -1,0 +1,14 @@
+import pytest
+
+from ivfml.offline import go_offline
+from ivfml.operations.network import Network
+from tests.platform.workspaces import retrained, workspace
+
+__all__ = ["retrained", "workspace"]
+
+go_offline()
+
+
+@pytest.fixture
+def network(workspace):
+    return Network.open(workspace)

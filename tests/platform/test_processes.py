@@ -1,0 +1,93 @@
+"""A killed run, a lost worker, and the same results from a Dask worker that cannot see the workspace's cache."""
+
+import shutil
+import subprocess
+import sys
+import time
+
+import httpx
+import psutil
+import pytest
+
+from ivfml.operations.network import Network
+from ivfml.registry.tracking import Tracker
+from tests.platform.test_retrain import prefect_states
+from tests.platform.workspaces import COMMAND, PARAMS, environment, ivfml, results
+
+pytestmark = pytest.mark.xdist_group("retrained")
+
+
+def until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_run_survives_a_lost_worker_and_when_killed_leaves_no_orphan_and_loses_nothing(workspace):
+    (workspace / "params.yaml").write_text(PARAMS + "seed: 1")
+    record, variables = Network.open(workspace).record, environment(IVFML_WORKERS=1)
+    run = psutil.Popen([*COMMAND, "retrain"], cwd=workspace, env=variables, stderr=subprocess.DEVNULL)
+    try:
+        (worker,) = until(lambda: [each for child in run.children() for each in child.children() if forked(each)])
+        worker.kill()
+        (server,) = [child for child in run.children() if "ivfml.flows.server" in child.cmdline()]
+        (address,) = {each.laddr for each in server.net_connections() if each.status == "LISTEN"}
+        assert address.ip == "127.0.0.1"
+        assert httpx.post(f"http://127.0.0.1:{address.port}/api/flows/count", trust_env=False).status_code == 401
+        until(lambda: record.version("harbour", "live_birth", 2))
+        children = run.children(recursive=True)
+    finally:
+        run.kill()
+        run.wait()
+    until(lambda: not any(map(alive, children)), seconds=30)
+
+    finished = ivfml("retrain", "--json", cwd=workspace)
+    rows = results(finished)
+    assert finished.returncode == 0
+    assert not rows["harbour.live_birth"]["due"]
+    assert rows["meadow.transfer"]["due"]
+    tracker = Tracker(Network.open(workspace, catch_up=False).mirror.uri)
+    for name in ("harbour.live_birth", "harbour.transfer"):
+        assert rows[name]["version"] == len(tracker.client.search_model_versions(f"name = '{name}'")) == 2
+    assert tracker.aliases("harbour.live_birth") == {"champion": str(rows["harbour.live_birth"]["champion"])}
+    assert "RUNNING" not in prefect_states(workspace, "flow_run").values()
+
+
+def forked(process):
+    try:
+        return "forkserver" in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_dask_worker_reproduces_the_local_results_from_the_remote(workspace, tmp_path):
+    from distributed import LocalCluster
+
+    shutil.move(workspace / ".dvc/cache", tmp_path / "remote")
+    (workspace / ".dvc/config.local").write_text(
+        f"[core]\nremote = team\n['remote \"team\"']\nurl = {tmp_path}/remote\n"
+    )
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        address = cluster.scheduler_address
+        options = ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        worker = subprocess.Popen(
+            [sys.executable, "-m", "dask", "worker", address, *options, "--local-directory", tmp_path],
+            cwd=tmp_path,
+            env=environment(PREFECT_HOME=tmp_path / "prefect"),
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            rows = results(ivfml("retrain", "--rev", "HEAD", "--json", cwd=workspace, IVFML_DASK_ADDRESS=address))
+        finally:
+            worker.kill()
+            worker.wait()
+    assert [row["reproduced"] for row in rows.values()] == [True] * 4, rows

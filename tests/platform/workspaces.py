@@ -1,0 +1,80 @@
+"""One small simulated workspace, retrained once by the real command, and ways to drive a copy of it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from ivfml.data.source import Source
+from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.workspace import changes
+
+PLANTED = "ZQXPLANTED"
+AS_OF = date(2025, 6, 30)
+PATIENTS = {"harbour": 3000, "meadow": 30}
+PARAMS = "families: [live_birth, transfer]\nmethods: {folds: 3}\n"
+COMMAND = [sys.executable, "-m", "ivfml"]
+
+
+def environment(**more):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | {"PATH": path} | {name: str(value) for name, value in more.items()}
+
+
+def ivfml(*arguments, cwd, **variables):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=900)
+
+
+def results(finished):
+    assert finished.stdout, finished.stderr
+    return {f"{row['clinic']}.{row['family']}": row for row in json.loads(finished.stdout)["results"]}
+
+
+@cache
+def _history(clinic):
+    return simulate(Clinic(clinic, PATIENTS[clinic], dirty=0.002), seed=len(clinic))
+
+
+def export(clinic, as_of=AS_OF):
+    """Every patient id, and one unreadable cell, carries the planted word."""
+    table = _history(clinic).table(as_of).astype({"bmi": object})
+    table["patient_id"] = f"{PLANTED}{clinic}" + table["patient_id"]
+    table.loc[table.index[3], "bmi"] = PLANTED
+    return table
+
+
+def add(root, clinic, table, as_of=AS_OF):
+    changes.add_export(root, clinic, [Source("cycles.csv", table.to_csv(index=False).encode())], "native", as_of)
+
+
+def create(root):
+    changes.create(root)
+    (root / "params.yaml").write_text(PARAMS)
+    for clinic in PATIENTS:
+        add(root, clinic, export(clinic))
+    return root
+
+
+@pytest.fixture(scope="session")
+def retrained(tmp_path_factory):
+    """harbour has a `live_birth` champion and meadow is too small for any. Do not change it."""
+    home = tmp_path_factory.mktemp("retrained")
+    (home / "tmp").mkdir()
+    finished = ivfml("retrain", cwd=create(home / "first"), TMPDIR=home / "tmp")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    (home / "stdout").write_text(finished.stdout)
+    (home / "stderr").write_text(finished.stderr)
+    # Moved, so that every test also shows that nothing depends on where it was made.
+    return (home / "first").rename(home / "moved here")
+
+
+@pytest.fixture
+def workspace(retrained, tmp_path):
+    return Path(shutil.copytree(retrained, tmp_path / "a copy"))
