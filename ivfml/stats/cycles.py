@@ -18,7 +18,7 @@ from ivfml.stats.transfers import MAX_EMBRYOS
 
 def cycle_numbers(data: pd.DataFrame, cycle: str, patient: str | None = None) -> pd.Series:
     values = column(data, cycle)
-    if not pd.api.types.is_numeric_dtype(values):
+    if not pd.api.types.is_numeric_dtype(values) or (values < 1).any():
         raise FitError(f"The column {cycle!r} must number each patient's cycles: 1, 2, 3...")
     if patient and (repeats := data[filled(data, [patient, cycle])].duplicated([patient, cycle]).sum()):
         raise FitError(f"{repeats} rows repeat a patient's {cycle!r} number. Give each of her cycles its own.")

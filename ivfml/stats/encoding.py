@@ -27,7 +27,7 @@ def filled(data: pd.DataFrame, names: Iterable[str]) -> Mask:
     """The rows with a value in each of these columns."""
     mask = np.ones(len(data), dtype=bool)
     for name in names:
-        mask &= ~pd.isna(column(data, name).array)
+        mask &= ~column(data, name).array.isna()
     return mask
 
 
@@ -50,7 +50,8 @@ def as_values(values: Any) -> Any:
 
 
 def read(data: pd.DataFrame, names: Iterable[str], rows: Mask) -> Columns:
-    return {name: as_values(data[name].array if rows.all() else data[name].array[rows]) for name in names}
+    index = slice(None) if rows.all() else rows
+    return {name: as_values(data[name].array[index]) for name in names}
 
 
 def complete(data: pd.DataFrame, names: list[str], rows: Mask | None = None) -> tuple[Columns, Mask, list[str]]:

@@ -9,7 +9,7 @@ from ivfml.stats.transfers import MAX_EMBRYOS, Rows
 from ivfml.stats.viability import viability
 
 # Rows at a time: few enough to stay in cache, and enough to hide the cost of a NumPy call.
-BLOCK = 4096
+BLOCK = 8192
 
 
 def independent_likelihood(rows: Rows) -> Likelihood:

@@ -24,6 +24,10 @@ FLAT = 1e-14
 # Curvature of the wrong sign beyond this is a saddle, not a maximum.
 SADDLE = 1e-3
 
+# glibc hands freed arrays back to the system until it has seen a larger one freed (mallopt(3), M_MMAP_THRESHOLD).
+# Without this untouched block, each iteration faults its temporaries in afresh, which is a fifth of a fit's time.
+np.empty(2**21)
+
 
 @dataclass(frozen=True, eq=False)
 class Maximum:

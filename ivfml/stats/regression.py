@@ -20,6 +20,7 @@ from ivfml.stats.random_intercept import RandomInterceptFit, fit_random_intercep
 from ivfml.stats.result import Result, on_rows
 
 MAX_LEVELS = 20
+FEW_PATIENTS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,8 +130,10 @@ def logit(formula: str, data: pd.DataFrame) -> Regression:
 def gee(formula: str, data: pd.DataFrame, patient: str) -> Gee:
     """Population-averaged logistic regression with exchangeable correlation and robust errors, as `fit_gee`."""
     model = _binary(formula, data, patient)
-    fit = fit_gee(model.design, model.outcome, pd.factorize(model.columns[patient])[0])
-    return Gee("GEE, exchangeable, robust errors", fit, model.encoding.names, data, model.notes, model.encoding)
+    codes, labels = pd.factorize(model.columns[patient])
+    fit = fit_gee(model.design, model.outcome, codes)
+    few = [f"Robust errors are too small with under {FEW_PATIENTS} patients."] if len(labels) < FEW_PATIENTS else []
+    return Gee("GEE, exchangeable, robust errors", fit, model.encoding.names, data, model.notes + few, model.encoding)
 
 
 def mixed_logit(formula: str, data: pd.DataFrame, patient: str) -> MixedLogit:

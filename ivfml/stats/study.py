@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ivfml.errors import UsageError
+from ivfml.errors import FitError, UsageError
 from ivfml.exhibits import Cell, Chart, Exhibit, Section, Series, Table
 from ivfml.stats.placement import DECISIVE, GRADES, PLACEMENTS, STRATEGIES, Placement
 from ivfml.stats.study_design import Design
@@ -64,6 +64,8 @@ def run_study(
     scenarios = [Scenario(size, "none", 0.0) for size in sizes]
     scenarios += [Scenario(size, truth, effect) for truth in truths for effect in effects for size in sizes]
     tallies = run_trials(design, scenarios, replications, seed=seed, alpha=alpha, cores=cores, progress=progress)
+    if empty := [scenario.size for scenario, tally in tallies.items() if not tally["fitted"]]:
+        raise FitError(f"No simulated cohort of {empty[0]:,} transfers could be fitted. Use larger sizes.")
     study = _Study(tallies, sizes, effects, truths, alpha)
     sections: dict[str, list[Exhibit]] = {
         "How many cycles are needed": [study.cycles_needed(power)] if truths else [],
@@ -77,13 +79,13 @@ def run_study(
 
 def size_for(sizes: Sequence[int], rates: Sequence[float], target: float) -> int | str:
     """Where the rate last rises to the target. Its probit is nearly straight in the root of the size."""
-    short = [i for i, rate in enumerate(rates) if not rate >= target]
+    short = [i for i, rate in enumerate(rates) if rate < target]
     if not short:
         return f"{sizes[0]:,} or fewer"
     if short[-1] == len(sizes) - 1:
         return f"more than {sizes[-1]:,}"
     pair = slice(short[-1], short[-1] + 2)
-    low, high, goal = map(NORMAL.inv_cdf, np.clip(np.nan_to_num([*rates[pair], target]), 1e-3, 1 - 1e-3))
+    low, high, goal = map(NORMAL.inv_cdf, np.clip([*rates[pair], target], 1e-3, 1 - 1e-3))
     return math.ceil(np.interp(goal, [low, high], np.sqrt(sizes[pair])) ** 2 / 50 - 1e-9) * 50
 
 
@@ -100,7 +102,7 @@ class _Study:
 
     def rate(self, size: int, truth: Placement, effect: float, finding: Hashable) -> float:
         tally = self.tally(size, truth, effect)
-        return _share(tally[finding], tally["fitted"])
+        return tally[finding] / tally["fitted"]
 
     def by_size(self, truth: Placement, effect: float, finding: Hashable) -> list[float]:
         return [self.rate(size, truth, effect, finding) for size in self.sizes]
@@ -205,10 +207,10 @@ class _Study:
             for truth in single
         ]
 
-        def right(size: int, grade: str) -> float:
+        def right(size: int, grade: str) -> float | None:
             tallies = [(self.tally(size, truth, b), truth) for truth in single for b in (0.0, *self.effects)]
             graded = sum(tally["prefers", part, grade] for tally, _ in tallies for part in ("E", "U"))
-            return _share(sum(tally["prefers", truth, grade] for tally, truth in tallies), graded)
+            return sum(tally["prefers", truth, grade] for tally, truth in tallies) / graded if graded else None
 
         if single:
             tables.append(
@@ -255,7 +257,3 @@ class _Study:
         }
         rows: list[list[Cell]] = [[label, value] for label, value in facts.items()]
         return Table(name="design", title=f"Simulated data from {design.name}", columns=["Setting", "Value"], rows=rows)
-
-
-def _share(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan

@@ -28,7 +28,9 @@ def test_survival_ends_at_the_first_birth(cycles):
     pd.testing.assert_series_equal(result.params, stats.discrete_survival("live_birth ~ dose", cycles).params)
 
 
-def test_a_repeated_cycle_number_is_refused(cycles):
+def test_cycles_numbered_from_zero_or_twice_are_refused(cycles):
+    with pytest.raises(FitError, match="must number each patient's cycles"):
+        stats.first_cycle("live_birth ~ dose", cycles.assign(cycle=cycles.cycle - 1))
     with pytest.raises(FitError, match="3 rows repeat"):
         stats.last_cycle("live_birth ~ dose", pd.concat([cycles, cycles[:3]]), patient="patient")
 
