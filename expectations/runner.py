@@ -13,11 +13,9 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.expectations import (
-    ExpectColumnMaxToBeBetween,
-    ExpectColumnMinToBeBetween,
-    ExpectColumnValuesToBeBetween,
-)
+from great_expectations.expectations.core.expect_column_max_to_be_between import ExpectColumnMaxToBeBetween
+from great_expectations.expectations.core.expect_column_min_to_be_between import ExpectColumnMinToBeBetween
+from great_expectations.expectations.core.expect_column_values_to_be_between import ExpectColumnValuesToBeBetween
 from great_expectations.expectations.expectation import Expectation
 
 from ivfml.data.outcome import Floats, Integers

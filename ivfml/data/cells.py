@@ -96,7 +96,7 @@ def as_text(value: object) -> str:
     if value is None or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
-        text = f"{value:.0f}" if abs(value) < 1e15 and value == int(value) else str(value)
+        text = f"{value:.0f}" if -1e15 < value < 1e15 and value == int(value) else str(value)
         # A stored 1.234 is no thousand. A fourth decimal says so.
         return f"{text}0" if text[-4:-3] == "." else text
     if isinstance(value, date):

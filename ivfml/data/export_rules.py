@@ -145,7 +145,8 @@ def _same_unit(draft: Draft, before: pd.DataFrame, name: str, old: np.ndarray, n
     if column.kind is Kind.ASSAY:
         # Negative tests are most of the results, and would decide the median.
         was, now = np.where(was > 25, was, np.nan), np.where(now > 25, now, np.nan)
-    fold = float(np.fmax(*(_fold(_median(was), _median(now[rows])) for rows in (old, new))))
+    usual = _median(was)
+    fold = float(np.fmax(_fold(usual, _median(now[old])), _fold(usual, _median(now[new]))))
     what = f"the median differs {fold:.1f}-fold from the previous export's, as if the unit changed"
     return gauge(f"{name}.same_unit", name, fold, what, _STATE_UNIT, high=2)
 

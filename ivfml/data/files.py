@@ -22,7 +22,7 @@ _EXTENT = re.compile(r'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 
 def read_sheets(sources: Sources, wanted: Wanted, limits: Limits, *, keep_empty_rows: bool = False) -> list[Sheet]:
     """Every table, in the order given. `keep_empty_rows` keeps those between filled rows, so that results line up."""
-    sheets = []
+    sheets: list[Sheet] = []
     for source in unpack(sources, limits):
         if source.data.startswith((ZIP, _OLD_EXCEL)):
             sheets.extend(_read_workbook(source, wanted, limits))

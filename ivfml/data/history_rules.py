@@ -60,7 +60,7 @@ class History:
     @cached_property
     def _sharing_id(self) -> Floats:
         counted = known(self.draft["cycle_id"]) & self.sound & ~self._repeated
-        return where(counted, np.bincount(self._identity + 1, counted)[self._identity + 1])
+        return where(counted, np.bincount(self._identity + 1, counted).astype(float)[self._identity + 1])
 
     @cached_property
     def _kept(self) -> Mask:

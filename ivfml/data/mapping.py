@@ -54,10 +54,8 @@ class Mapper:
         return rows
 
     def _passes(self, cells: Cells, condition: Condition) -> Mask:
-        passes: Mask
         if condition.above is not None:
-            passes = self.read(cells, ANY_NUMBER).data > condition.above
-            return passes
+            return np.asarray(self.read(cells, ANY_NUMBER).data > condition.above)
         keys = [spelling.code_key(text) for text in cells.texts()]
         if condition.blank is not None:
             listed, wanted = spelling.MISSING | set(map(spelling.code_key, self.layout.missing)), condition.blank
@@ -67,8 +65,7 @@ class Mapper:
             # One spelling of yes stands for them all, unless the codes are letters with a meaning of their own.
             for words in (spelling.YES, spelling.NO):
                 listed |= words if listed & words & {"yes", "no"} else frozenset()
-        passes = np.array([(key in listed) == wanted for key in keys], bool)[cells.distinct[1]]
-        return passes
+        return np.array([(key in listed) == wanted for key in keys], bool).take(cells.distinct[1])
 
     def _find(self, header: str) -> list[Cells]:
         if found := self.sheet.find(header):

@@ -54,7 +54,8 @@ def read_numbers(
         numbers[plain] = pointed.filter(plain).cast(pa.float64()).to_numpy()
         rest = rest[~plain]
     either: dict[int, str] = {}
-    for position, text in zip(rest, (texts if len(rest) == len(texts) else texts.take(rest)).to_pylist(), strict=True):
+    others = texts if len(rest) == len(texts) else texts.take(rest)
+    for position, text in zip(rest.tolist(), others.to_pylist(), strict=True):
         if text and _IS_PLAIN(text):
             numbers[position] = float(text)
         elif (text := tidy(text or "")) not in MISSING:

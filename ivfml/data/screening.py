@@ -75,7 +75,7 @@ class Screening:
         for start in range(0, len(applicable), at_once):
             batch = applicable[start : start + at_once]
             measures = {rule.id: rule.measure(self.draft) for rule in batch}
-            checked |= {name: np.count_nonzero(known(measure)) for name, measure in measures.items()}
+            checked |= {name: int(np.count_nonzero(known(measure))) for name, measure in measures.items()}
             ready = [rule for rule in batch if checked[rule.id]]
             verdicts = self.judge(ready, [measures[rule.id] for rule in ready])
             broken |= {rule.id: rows for rule, rows in zip(ready, verdicts, strict=True)}

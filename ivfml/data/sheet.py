@@ -32,9 +32,7 @@ class Wanted:
         return key in self.keys or key.startswith(self.starts)
 
     def count(self, row: Iterable[str]) -> int:
-        # The cache of keys is for headers. These may be a patient's cells, which must not linger in it.
-        keys = {header_key.__wrapped__(cell) for cell in row if len(cell) < 200}
-        return sum(key in self.keys or key.startswith(self.starts) for key in keys)
+        return len({header_key(cell) for cell in row if cell in self})
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[int, int], int]:

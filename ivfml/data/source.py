@@ -57,7 +57,8 @@ def as_utf8(source: Source) -> bytes:
 
 def unpack(sources: Sources, limits: Limits) -> list[Source]:
     """The files themselves, with every gzip and zip opened. Workbooks stay whole but count at their unpacked size."""
-    unpacker, files = _Unpacker(limits), []
+    unpacker = _Unpacker(limits)
+    files: list[Source] = []
     seen: Counter[str] = Counter()
     for given, data in sources:
         seen[given] += 1

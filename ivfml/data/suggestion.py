@@ -148,7 +148,7 @@ def _examine(mapper: Mapper, role: str, header: str, unit: str | None, known_nam
         guess.doubts.append(f"check the codes, and replace each {_TO_FILL} with {accepted(column)}")
     values = read()
     if (faults := values.every_fault[values.every_fault > 0]).size and "codes" not in guess.recipe:
-        fault = Fault(np.bincount(faults).argmax())
+        fault = Fault(int(np.bincount(faults).argmax()))
         if fault is Fault.TURNED_INTO_DATE or len(faults) > _MAX_MISFITS * values.filled.sum():
             guess.doubts.append(f"in {len(faults):,} rows: {explain_fault(fault, column)[0]}")
     if column.low is not None and column.high is not None:

@@ -29,14 +29,14 @@ class _Params(Record):
 
 
 def with_families(quality: Quality) -> Quality:
+    from ivfml.data.linkage import HISTORY
     from ivfml.families.table import FAMILIES
 
     if not quality.accepted:
         return quality
-    lacking = {
-        name: [column for column in family.requires if column not in quality.recorded]
-        for name, family in FAMILIES.items()
-    }
+    # Linking counts each patient's earlier cycles, and takes the age of own eggs from the patient's.
+    has = {*quality.recorded, "oocyte_age", *(HISTORY if "patient_id" in quality.recorded else ())}
+    lacking = {name: [column for column in family.requires if column not in has] for name, family in FAMILIES.items()}
     return quality.model_copy(update={"families": lacking})
 
 

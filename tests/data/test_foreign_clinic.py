@@ -18,6 +18,8 @@ from ivfml.promotion.policy import Policy
 from ivfml.training.job import Job, train
 from tests.data.samples import csv, history
 
+pytestmark = pytest.mark.xdist_group("foreign_clinic")
+
 PAGE = (Path(__file__).parents[2] / "docs/how-to/onboard-a-clinic.md").read_text("utf-8")
 LAYOUT = load_layout(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
 

@@ -18,6 +18,8 @@ from ivfml.expectations.check import check_export
 from tests.data.samples import checked, csv, found, refusal, rows
 from tests.data.test_rules import ONE_ROW
 
+pytestmark = pytest.mark.xdist_group("great_expectations")
+
 SHARED = Path(__file__).parents[3] / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="../shared is absent")
 

@@ -7,6 +7,8 @@ from ivfml.cli.app import app
 from ivfml.errors import UsageError
 from tests.data.samples import clean, csv, rows, table
 
+pytestmark = pytest.mark.xdist_group("great_expectations")
+
 
 def check(*arguments):
     return CliRunner().invoke(app, ["check", *arguments], catch_exceptions=False)
@@ -29,6 +31,11 @@ def test_check_writes_the_clean_file_and_the_report(folder):
     assert not any(b"CANARY" in path.read_bytes() for path in (folder / "quality").iterdir())
     families = json.loads(check(source[0], "--json").stdout)["families"]
     assert (families["live_birth"], families["ectopic"]) == ([], ["hcg14", "hcg21", "pregnancy"])
+
+
+def test_columns_that_linking_gives_count_as_recorded(folder):
+    (folder / "a.csv").write_bytes(csv(table().filter(regex="^(?!previous_)"))[1])
+    assert not any(json.loads(check("a.csv", "--json").stdout)["families"].values())
 
 
 def test_a_refused_export_exits_with_1_and_writes_no_clean_file(folder):
