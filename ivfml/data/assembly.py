@@ -23,8 +23,8 @@ from ivfml.data.source import Sources
 from ivfml.data.spelling import header_key, tidy
 from ivfml.errors import ExportRefusedError
 
-# With fewer matches the first row may be no header at all but a patient's, and must not be repeated.
-_SURELY_A_HEADER = 2
+# With fewer required headers the first row may be no header at all but a patient's, and must not be repeated.
+_SURELY_A_HEADER = 3
 
 
 def with_extras(layout: Layout, extras: Iterable[Column]) -> tuple[Layout, dict[str, Column]]:
@@ -78,13 +78,15 @@ def _counts_embryos(layout: Layout, table: str = "embryos") -> bool:
     return table == "embryos" and layout.embryos is not None and "embryos_transferred" not in layout.columns
 
 
+def _required(layout: Layout) -> Wanted:
+    recipes = (recipe for name, recipe in layout.columns.items() if name in COLUMNS and COLUMNS[name].required)
+    return Wanted(header for recipe in recipes for header in recipe.headers())
+
+
 def _sort(sheets: list[Sheet], layout: Layout) -> tuple[list[Sheet], list[Sheet], list[Sheet], list[Sheet]]:
     """The tables of cycles, of embryos and of hCG results, and those that are none of these."""
     wanted = Wanted(layout.headers())
-    required = Wanted(
-        header for name, recipe in layout.columns.items() if name in COLUMNS and COLUMNS[name].required
-        for header in recipe.headers()
-    )  # fmt: skip
+    required = _required(layout)
 
     def fit(sheet: Sheet) -> int:
         return required.count(sheet.headers)
@@ -133,7 +135,7 @@ def assemble(sheets: list[Sheet], layout: Layout, schema: Mapping[str, Column], 
     unused = [
         header
         for sheet in sheets
-        if new_patients or wanted.count(sheet.headers) >= _SURELY_A_HEADER
+        if new_patients or _required(layout).count(sheet.headers) >= _SURELY_A_HEADER
         for header in sheet.headers
         if header and header not in wanted
     ]
@@ -169,9 +171,7 @@ def assemble(sheets: list[Sheet], layout: Layout, schema: Mapping[str, Column], 
             values[name] = _whole(values[name])
     if not new_patients:
         for sheet, lacks in zip(sheets, absent, strict=True):
-            draft.problems.extend(
-                _absences(sheet, lacks, draft, [name for name in sheet.headers if name not in wanted])
-            )
+            draft.problems.extend(_absences(sheet, lacks, draft, [name for name in sheet.headers if name in unused]))
     return draft
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
@@ -92,7 +93,10 @@ class Cells:
 
 def as_text(value: object) -> str:
     if isinstance(value, str):
-        return value
+        # JSON can carry half a surrogate pair, which Arrow cannot hold.
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, Decimal):
+        value = float(value)
     if value is None or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):

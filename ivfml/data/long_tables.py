@@ -113,7 +113,10 @@ def add_hcg(draft: Draft, sheets: Sequence[Sheet]) -> None:
         cycles = table.owners(layout.cycle_id, "cycle_id")
     else:
         assert layout.patient_id
-        cycles = _latest_transfer(draft, table.owners(layout.patient_id, "patient_id"), dates)
+        patients = table.owners(layout.patient_id, "patient_id")
+        cycles = _latest_transfer(draft, patients, dates)
+        early = (patients >= 0) & dates.known & (cycles < 0)
+        table.report("after_transfer", early, "the patient has no transfer before it", "Check both dates.")
     remedy = "Add the day on which the blood was taken."
     table.report("dated", ~dates.known, "a result has no date", remedy, _mostly(~dates.known))
     days = (dates.data - np.append(draft["transfer_date"], np.datetime64("NaT"))[cycles]) / np.timedelta64(1, "D")

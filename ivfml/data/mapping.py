@@ -15,7 +15,6 @@ from ivfml.data.numbers import Mark, mark_shown, read_numbers
 from ivfml.data.recipe import HEIGHT, MISSING_IN_LAYOUT, WEIGHT, Condition, Recipe
 from ivfml.data.schema import COLUMNS, Column, Kind, Moment
 from ivfml.data.sheet import Sheet
-from ivfml.errors import ExportRefusedError
 
 ANY_NUMBER = Column(name="number", moment=Moment.KEY, kind=Kind.NUMBER, label="Number")
 AS_WRITTEN = Recipe.model_validate("cycle_date")
@@ -73,12 +72,7 @@ class Mapper:
         raise AbsentHeaderError(header)
 
     def _one(self, header: str) -> Cells:
-        found = self._find(header)
-        if len(found) > 1:
-            raise ExportRefusedError(
-                f"{self.sheet.name}: '{header}' matches {len(found)} columns. Put it under `sum` or `first`."
-            )
-        return found[0]
+        return self._find(header.rstrip("*"))[0]
 
     def _origin(self, recipe: Recipe, column: Column) -> Values:
         if recipe.header is not None:

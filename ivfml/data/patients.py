@@ -80,7 +80,7 @@ def patients_from(
 def _cells(series: pd.Series) -> Cells:
     try:
         return Cells.typed(pa.array(series, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeError):
         return Cells.of(series)
 
 

@@ -51,7 +51,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[in
 def check_width(name: str, columns: int, limits: Limits) -> None:
     if columns > limits.columns:
         raise ExportRefusedError(
-            f"{name} has {columns:,} columns, and the limit is {limits.columns:,}. "
+            f"{name} has more than the limit of {limits.columns:,} columns. "
             "Leave out unused columns, or raise checks.limits.columns."
         )
 

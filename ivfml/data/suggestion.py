@@ -162,7 +162,7 @@ def _examine(mapper: Mapper, role: str, header: str, unit: str | None, known_nam
 
 def _codes(sheet: Sheet, header: str, column: Column) -> dict[str, str]:
     """The column's codes that are not native, each with its likely meaning or a word that no layout accepts."""
-    cells = sheet.find(header)[0]
+    cells = sheet.find(header.rstrip("*"))[0]
     texts, counts = cells.texts(), np.bincount(cells.distinct[1])
     meanings = {header_key(word): code for code in column.codes for word in _vocabulary()["codes"].get(code, ())}
     common = {code_key(text): text.strip() for text, count in zip(texts, counts, strict=True) if count >= _RARE}

@@ -12,7 +12,6 @@ from ivfml.data.layout import Layout
 from ivfml.data.mapping import Mapper
 from ivfml.data.mistakes import nearest
 from ivfml.data.quality import Action, Problem
-from ivfml.data.recipe import Recipe
 from ivfml.data.rules import FATAL_FAULTS, explain_fault
 from ivfml.data.schema import Column, Kind, Moment
 from ivfml.data.screening import RAGGED
@@ -34,7 +33,7 @@ def read_table(sources: Sources, columns: Sequence[str] = (), *, as_text: Sequen
     names = list(dict.fromkeys(columns or filter(header_key, sheets[0].headers)))
     for sheet in sheets:
         for name in names:
-            if not sheet.has(name):
+            if not sheet.has(name.rstrip("*")):
                 raise UsageError(f"{sheet.name} has no column '{name}'.{nearest(name, sheet.headers)}")
     places = Places.of(sheets)
     if (ragged := np.flatnonzero(np.concatenate([sheet.ragged_rows for sheet in sheets]))).size:
@@ -64,7 +63,9 @@ def _tables(sheets: list[Sheet], wanted: Wanted) -> list[Sheet]:
 def _typed(mappers: list[Mapper], name: str, places: Places, *, as_text: bool, strict: bool) -> Array:
     def read(kind: Kind) -> tuple[Column, Values]:
         column = Column(name=name, moment=Moment.KEY, kind=kind, label=name)
-        return column, Values.joined([mapper.values(Recipe.model_validate(name), column) for mapper in mappers])
+        return column, Values.joined(
+            [mapper.read(mapper.sheet.find(name.rstrip("*"))[0], column) for mapper in mappers]
+        )
 
     nearly = None
     for column, values in () if as_text else map(read, (Kind.NUMBER, Kind.FLAG, Kind.DATE)):

@@ -130,6 +130,15 @@ def test_hcg_is_matched_by_date_and_an_off_day_result_keeps_its_day():
     assert found(result) == {"hcg14.readable": ("blank", [5]), "hcg.matched": ("warn", [10])}
 
 
+def test_hcg_by_patient_goes_to_her_latest_transfer():
+    days = ("2020-04-01", "2020-06-01")
+    cycles = rows(*({"patient_id": "a", "transfer_date": day} for day in days), sound=0)
+    hcg = ("hcg.csv", b"P,D,V\na,2020-06-15,300\na,2020-04-15,<5\na,2020-01-01,9\n")
+    result = checked(csv(cycles), hcg, layout="hcg: {patient_id: P, date: D, value: V}")
+    assert result.export.cycles["hcg14"].tolist() == [5, 300]
+    assert found(result) == {"hcg.after_transfer": ("warn", [4])}
+
+
 def made_up(layout, defaults, *cycles):
     blank = dict.fromkeys((header.replace("*", "1") for header in load_layout(layout).headers()), "")
     return csv(pd.DataFrame([blank | defaults | cycle for cycle in cycles]))

@@ -46,7 +46,7 @@ def test_every_row_is_kept_in_order_and_a_bad_one_names_its_field():
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *(("age", value) for value in (float("inf"), True, [35], {"years": 35}, 10**400, "35 or so")),
+        *(("age", value) for value in (float("inf"), True, [35], {"years": 35}, 10**400, "\ud800", "35 or so")),
         ("hcg14", "1,234"),
         ("cycle_date", "01/02/2020"),
         ("oocytes", 2.5),

@@ -194,7 +194,7 @@ def test_the_report_holds_no_patient_values():
     for row, name in enumerate(frame):
         frame.loc[row, name] = "CANARY"
     lines = csv(frame.assign(name="CANARY"))[1] + b"CANARY,short\n"
-    for data in (lines, lines.split(b"\n", 1)[1]):
+    for data in (lines, lines.split(b"\n", 1)[1], b"CANARY,ICSI,PGT,35\nx,y,z,36\n"):
         quality = checked(("a.csv", data)).quality
         assert quality.problems
         assert "CANARY" not in quality.model_dump_json() + str(sections(quality))
