@@ -1,0 +1,67 @@
+"""Times whole processes, as a user waits for them."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+
+import psutil
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+NETWORK = sorted((SHARED / "network" / "2026-06-30").glob("*.csv.gz"))
+REGISTER = SHARED / "hfea" / "ar-2017-2018.csv.gz"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    """By the wall clock."""
+    megabytes: float
+    """The most that any one process of the command held, sampled five times a second."""
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.seconds > 0.5 else "")
+
+
+def python(folder: Path, *arguments: object, repeats: int = 1) -> Timing:
+    """The median run. Output is thrown away, and a failure stops the benchmark."""
+    runs = [_run([sys.executable, *map(str, arguments)], folder) for _ in range(repeats)]
+    return Timing(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+
+def ivfml(folder: Path, *arguments: object, repeats: int = 1) -> Timing:
+    return python(folder, "-m", "ivfml", *arguments, repeats=repeats)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (headers, ["---"] * len(headers), *rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
+
+
+def _run(command: list[str], folder: Path) -> Timing:
+    peak, ended = [0], Event()
+    with tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        process = psutil.Process(child.pid)
+
+        def watch() -> None:
+            while not ended.wait(0.2):
+                with suppress(psutil.Error):
+                    peak.append(max(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+
+        Thread(target=watch).start()
+        status = child.wait()
+        seconds = time.perf_counter() - start
+        ended.set()
+        if status:
+            errors.seek(0)
+            raise SystemExit(f"{' '.join(command)} failed:\n{errors.read()}")
+    return Timing(seconds, max(peak) / 1e6)
