@@ -103,14 +103,10 @@ def encode(terms: Terms, columns: Columns, rows: int) -> tuple[Floats, Encoding]
 
 
 def outcome_values(outcome: Terms, columns: Columns, rows: int) -> Floats:
-    matrix, _ = encode(outcome, columns, rows) if not _is_category(outcome, columns) else (np.empty((rows, 0)), None)
-    if matrix.shape[1] != 1:
+    text = isinstance(columns.get(outcome.formula[0].factors[0].expr), pd.Categorical)
+    if text or (matrix := encode(outcome, columns, rows)[0]).shape[1] != 1:
         raise FitError(f"The outcome {outcome.formula} must be numbers or true/false, as in I(result == 'yes').")
     return matrix[:, 0]
-
-
-def _is_category(terms: Terms, columns: Columns) -> bool:
-    return isinstance(columns.get(terms.formula[0].factors[0].expr), pd.Categorical)
 
 
 def _plain(term: Term, columns: Columns) -> bool:

@@ -55,7 +55,6 @@ def maximise(
     reach: float = np.inf,
     limit: Floats | float = np.inf,
     tolerance: float = TOLERANCE,
-    at_start: Derivatives | None = None,
 ) -> Maximum:
     """Maximise `likelihood(b) - b' penalty b / 2`.
 
@@ -72,7 +71,7 @@ def maximise(
     params, converged, idle, iterations = start, False, 0, 0
     unbounded = np.zeros(len(start), dtype=bool)
     with np.errstate(all="ignore"):
-        value, gradient, information = penalised(params, at_start or likelihood(params))
+        value, gradient, information = penalised(params, likelihood(params))
         if not np.isfinite(value + information.sum()):
             return Maximum(params, np.full_like(ridge, np.nan), -np.inf, False, 0, unbounded)
         while True:

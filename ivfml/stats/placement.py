@@ -1,9 +1,9 @@
 """Where one patient variable belongs in an embryo-uterus model: the four fits, their criteria and their tests."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -31,6 +31,9 @@ GRADES = {"weak": 0.0, "positive": 2.0, "strong": 6.0, "very strong": 10.0}
 DECISIVE = GRADES["strong"]
 # Only the log-likelihoods are used, and the last Newton step leaves a small fraction of this in them.
 TOLERANCE = 1e-2
+
+_Fitter = Callable[[Mask, Floats], Maximum]
+"""Fits the parameters that are free, from a start for all of them."""
 
 
 def grade(lead: float) -> str:
@@ -95,40 +98,48 @@ def compare(
     first, second = len(rows.uterus), len(rows.uterus) + len(rows.embryo)
     in_u[first - added[0] : first] = in_e[second - added[1] : second] = True
     free: dict[Placement, Mask] = {"none": ~(in_u | in_e), "E": ~in_u, "U": ~in_e, "both": np.ones_like(in_u)}
-    full = None if patients else independent_likelihood(rows)
-
-    def widen(kept: Mask, params: Floats) -> Floats:
-        wide = np.zeros(len(kept))
-        wide[kept] = params
-        return wide
-
-    def narrow(kept: Mask, derivatives: Derivatives) -> Derivatives:
-        return derivatives[0], derivatives[1][kept], derivatives[2][kept][:, kept]
-
-    def fit(kept: Mask, begin: Floats, known: Derivatives | None = None) -> Maximum:
-        if patients:
-            found = maximise_with_effects(
-                Patients(rows.keep(kept), *patients), np.diag(ridge[kept]), begin[kept], TOLERANCE
-            )
-        else:
-            assert full is not None
-            maximiser = partial(
-                maximise,
-                lambda params: narrow(kept, full(widen(kept, params))),
-                reach=REACH,
-                tolerance=TOLERANCE,
-                at_start=known and narrow(kept, known),
-            )
-            found = bounded(maximiser, begin[kept], np.diag(ridge[kept]))
-        return replace(found, params=widen(kept, found.params))
-
-    null = fit(free["none"], start)
-    # One evaluation of the full model at the null gives all three their first step.
-    at_null = full(null.params) if full else None
-    fits = {p: null if p == "none" else fit(free[p], null.params, at_null) for p in PLACEMENTS}
+    fit = _fits_with_effects(rows, ridge, *patients) if patients else _independent_fits(rows, ridge)
+    fits: dict[Placement, Maximum] = {}
+    for placement, kept in free.items():
+        found = fit(kept, fits["none"].params if fits else start)
+        fits[placement] = replace(found, params=_widen(kept, found.params))
+    null = fits["none"]
     # A model is at least as likely as those nested in it, even where their supremum lies at infinity.
     llf = {placement: max(found.llf, null.llf) for placement, found in fits.items()}
     llf["both"] = max(llf.values())
     df: dict[Placement, int] = {"none": 0, "E": added[1], "U": added[0], "both": sum(added)}
     comparison = Comparison(llf, df, len(rows), all(found.converged for found in fits.values()))
     return comparison, {placement: found.params for placement, found in fits.items()}
+
+
+def _fits_with_effects(rows: Rows, ridge: Floats, codes: Ints, effects: tuple[bool, bool]) -> _Fitter:
+    def fit(kept: Mask, start: Floats) -> Maximum:
+        patients = Patients(rows.keep(kept), codes, effects)
+        return maximise_with_effects(patients, np.diag(ridge[kept]), start[kept], TOLERANCE)
+
+    return fit
+
+
+def _independent_fits(rows: Rows, ridge: Floats) -> _Fitter:
+    """Each model is the full one with some coefficients at zero, so fits from one start share its derivatives."""
+    full = independent_likelihood(rows)
+
+    @cache
+    def derivatives(params: bytes) -> Derivatives:
+        return full(np.frombuffer(params))
+
+    def fit(kept: Mask, start: Floats) -> Maximum:
+        def likelihood(params: Floats) -> Derivatives:
+            llf, gradient, information = derivatives(_widen(kept, params).tobytes())
+            return llf, gradient[kept], information[kept][:, kept]
+
+        maximiser = partial(maximise, likelihood, reach=REACH, tolerance=TOLERANCE)
+        return bounded(maximiser, start[kept], np.diag(ridge[kept]))
+
+    return fit
+
+
+def _widen(kept: Mask, params: Floats) -> Floats:
+    wide = np.zeros(len(kept))
+    wide[kept] = params
+    return wide
