@@ -7,10 +7,11 @@ starts, and the workers are forked from it. They never import Prefect: a task's 
 import multiprocessing
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
@@ -87,7 +88,10 @@ def local(size: int | None, *, checking: bool) -> Iterator[Pool]:
     """Start the imports in the background, and have `run` use local processes until the block ends."""
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     forkserver.set_forkserver_preload([__name__, *FITTING, *(CHECKING if checking else ())])
+    resource_tracker.ensure_running()
+    others = set(psutil.Process().children())
     forkserver.ensure_running()
+    importer = set(psutil.Process().children()) - others
     pool = Pool(size or min(_cores(), MOST_BY_DEFAULT))
     token = POOL.set(pool)
     try:
@@ -95,6 +99,11 @@ def local(size: int | None, *, checking: bool) -> Iterator[Pool]:
     finally:
         POOL.reset(token)
         pool.close()
+        # Left alone it would outlive the command by seconds, unloading its libraries. multiprocessing reaps it.
+        for process in importer:
+            process.kill()
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
 
 
 def run(step: Step, order: CheckOrder | FitOrder) -> Any:

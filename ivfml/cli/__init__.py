@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -12,6 +13,8 @@ from ivfml.operations.faults import DEBUG, describe
 
 def main() -> None:
     go_offline()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     if not os.environ.get(DEBUG):
         # A library's warning means nothing to a user and may quote a cell. Child processes read the variable.
         warnings.simplefilter("ignore")
