@@ -26,7 +26,7 @@ from ivfml.operations.orders import CheckOrder, FitOrder
 from ivfml.workspace.store import UnavailableError
 
 MOST_BY_DEFAULT = 8
-FITTING = ("ivfml.operations.work", "lightgbm", "scipy.optimize", "scipy.stats")
+FITTING = ("ivfml.operations.work", "lightgbm", "scipy.optimize", "scipy.stats", "sklearn.tree")
 CHECKING = ("ivfml.expectations.check",)
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 

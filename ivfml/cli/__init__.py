@@ -19,6 +19,9 @@ def main() -> None:
         # A library's warning means nothing to a user and may quote a cell. Child processes read the variable.
         warnings.simplefilter("ignore")
         os.environ["PYTHONWARNINGS"] = "ignore"
+    if sys.argv[1:2] == ["predict"]:
+        # LightGBM imports scikit-learn where it can. Scoring never uses it, and it would take half of the time.
+        sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     from ivfml.cli.app import app
     from ivfml.cli.console import err
 

@@ -165,7 +165,7 @@ def test_predict_and_pyfunc_agree_in_a_moved_and_copied_workspace(network, tmp_p
     patients.to_csv(tmp_path / "patients.csv", index=False)
     finished, modules = imported_by(network.root, "predict", "harbour", "live_birth", tmp_path / "patients.csv")
     ours = pd.read_csv(io.StringIO(finished.stdout))
-    assert not modules & {"mlflow", "prefect", "great_expectations"}
+    assert not modules & {"mlflow", "prefect", "great_expectations", "sklearn.base"}
     assert list(ours["patient_id"]) == list(patients["patient_id"])
     assert set(ours["model_version"]) == {1}
     assert (ours["p_live_birth"].isna() == ours["reason"].notna()).all()
