@@ -56,8 +56,8 @@ def _inputs(model: Model) -> Table:
     return Table(
         name="inputs",
         title="Inputs",
-        note="A value outside what training saw is flagged beside the prediction, and a kind of treatment that it did "
-        "not see is refused. Influence is the share of the change in predictions when each input in turn is made typical.",
+        note="A value outside what training saw is flagged, and a kind of treatment that it did not see is refused. "
+        "Influence is the share of the change in predictions when each input in turn is made typical.",
         columns=["Input", "Known at", "Seen in training", "If blank", "Influence"],
         rows=[row(each) for each in sorted(model.inputs, key=lambda each: -each.influence)],
         percents=["Influence"],

@@ -1,4 +1,4 @@
-"""Which items of the TRIPOD+AI checklist (Collins et al., BMJ 2024;385:e078378) a dossier answers, and which it cannot."""
+"""Which items of the TRIPOD+AI checklist a dossier answers, and which it cannot."""
 
 from ivfml.exhibits import Exhibit, Table
 
@@ -11,7 +11,7 @@ ANSWERED = (
     ("10, 21", "Sample size, and the numbers in each analysis", "Flow of rows; Performance"),
     ("11", "Missing values", "Flow of rows; The model in detail"),
     ("12a to 12c", "Partition of the data, type of model, tuning and internal validation", "Candidates"),
-    ("12d, 23b", "Differences between clinics", "Other clinics, and the network's leave-one-clinic-out report"),
+    ("12d, 23b", "Differences between clinics", "Other clinics"),
     ("12e", "Measures of performance", "Criteria; Performance"),
     ("12f, 24", "Updating after validation", "None: the model that was validated is the one that serves"),
     ("12g, 22", "The full model, and how predictions are calculated", "Lineage: it is stored with this version"),

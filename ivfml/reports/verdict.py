@@ -75,5 +75,6 @@ def _control(evidence: Evidence) -> dict[str, Estimate | None]:
     """The control's figure for each criterion that it has one for, by the criterion's name."""
     figures = {f"residuals.{event.name}": event.control.agreement.ratio for event in evidence.events if event.control}
     if control := evidence.main.control:
-        figures |= {"skill": control.auc, "observed_expected": control.agreement.ratio, "slope": control.slope}
+        figures |= {"skill": control.auc, "observed_expected": control.agreement.ratio}
+        figures |= dict.fromkeys(("slope", "slope_floor"), control.slope)
     return figures

@@ -61,6 +61,7 @@ _VALID = sql.and_(
     KEYS.c.purpose == sql.bindparam("use"),
     KEYS.c.expires.is_(None) | (KEYS.c.expires > sql.bindparam("now")),
 )
+_SPEND = KEYS.delete().where(_VALID).returning(KEYS.c.account)
 _HOLDER = sql.select(ACCOUNTS).join(KEYS).where(_VALID)
 
 
@@ -156,7 +157,8 @@ class Accounts:
     def spend(self, key: str, purpose: Purpose) -> str | None:
         """Uses a key up. Returns its account's name to the one caller that was first."""
         with self._engine.begin() as database:
-            return database.scalar(KEYS.delete().where(_VALID).returning(KEYS.c.account), _asking(key, purpose))
+            name: str | None = database.scalar(_SPEND, _asking(key, purpose))
+        return name
 
     def set_password(self, name: str, password: str) -> None:
         """Sets a password, and signs the user out everywhere."""

@@ -4,8 +4,8 @@ from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
-from pydantic_core import to_json
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator
+from pydantic_core import PydanticCustomError, to_json
 
 from ivfml.data.schema import COLUMNS, Column, Kind, Moment
 from ivfml.families.inputs import Input
@@ -14,7 +14,7 @@ from ivfml.operations.status import Row
 from ivfml.registry.entries import Decision
 from ivfml.web.failures import BadInputError, Failure
 from ivfml.web.guard import own_clinic, reviewer
-from ivfml.web.predictions import Answer, answer, check_fields
+from ivfml.web.predictions import Answer, Value, answer, check_fields
 from ivfml.web.reviews import Action, Choice, decide
 from ivfml.web.site import network, standings
 
@@ -22,8 +22,15 @@ MOST_PATIENTS = 10_000
 MOST_FIELDS = 200
 LONGEST_VALUE = 200
 
-_Number = Annotated[int, Field(gt=-(10**15), lt=10**15)] | Annotated[float, Field(allow_inf_nan=False)]
-_Text = Annotated[str, StringConstraints(max_length=LONGEST_VALUE)]
+
+def _value(value: object) -> object:
+    if (
+        value is None
+        or (isinstance(value, int | float) and abs(value) < 1e15)
+        or (isinstance(value, str) and len(value) <= LONGEST_VALUE and value.isprintable())
+    ):
+        return value
+    raise PydanticCustomError("value", f"not a number, true, false, null or a line of up to {LONGEST_VALUE} characters")
 
 
 def _described(column: Column) -> dict[str, object]:
@@ -40,7 +47,7 @@ def _described(column: Column) -> dict[str, object]:
 
 
 Patient = Annotated[
-    dict[str, bool | _Number | _Text | None],
+    dict[str, Annotated[Value, PlainValidator(_value, json_schema_input_type=Value)]],
     Field(
         max_length=MOST_FIELDS,
         strict=True,
@@ -116,7 +123,7 @@ async def predict(
 @model_router.post("/predict-batch", response_model=Predictions, summary="Predict for many patients, in order")
 def predict_batch(request: Request, clinic: str, family: str, batch: Batch, explain: bool = False) -> Response:
     serving = champion(network(request), clinic, family)
-    check_fields(serving.model, batch.patients)
+    check_fields(network(request), serving, batch.patients)
     answers = answer(serving, batch.patients, explain)
     if wrong := [(row, found) for row, found in enumerate(answers) if isinstance(found, list)]:
         raise BadInputError(problem.model_copy(update={"row": row}) for row, found in wrong for problem in found)

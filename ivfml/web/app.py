@@ -8,6 +8,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.sessions import SessionMiddleware
 
 from ivfml.errors import UsageError
@@ -33,6 +34,7 @@ def create_app(network: Network, *, https: bool = False) -> FastAPI:
         max_age=LIFETIME[Purpose.SESSION],
         https_only=https,
     )
+    limit = Middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
     app = FastAPI(
         title="ivfml",
         summary="Predictions from each clinic's champion models.",
@@ -41,8 +43,7 @@ def create_app(network: Network, *, https: bool = False) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        max_body_size=LARGEST_BODY,
-        middleware=[sessions, Middleware(Discreet), Middleware(Guard)],
+        middleware=[sessions, Middleware(Discreet), Middleware(Guard), limit],
     )
     app.state.site, app.state.singles, app.state.tries = site, Singles(network), sign_in.Tries()
     explain_failures(app)

@@ -88,6 +88,7 @@ def _consultation(request: Request, clinic: str, name: str, typed: Mapping[str, 
         champion=champion,
         report=report,
         row=next(row for row in standings(request, clinic) if row.family == family),
+        out_of_scope=[in_words(who, fields) for who in report.out_of_scope],
         fields=fields,
         values=values,
         result=result,
@@ -109,8 +110,8 @@ def _result(
     else:
         tables = [model.predict(patients.cycles)]
     answers = [table.to_dict("records")[0] for table in tables]
-    if name := needed(model, answers[0]["reason"]):
-        return Result({name: "is needed"})
+    if missing := needed(model, values, answers[0]["reason"]):
+        return Result(dict.fromkeys(missing, "is needed"))
 
     def scenario(answer: Answer) -> Scenario:
         chances = {

@@ -4,6 +4,7 @@ import logging
 import traceback
 from collections.abc import Iterable
 from http import HTTPStatus
+from itertools import islice
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -41,7 +42,7 @@ class Failure(BaseModel):
 
 class BadInputError(Exception):
     def __init__(self, problems: Iterable[Problem]) -> None:
-        self.problems = list(problems)[:MOST_PROBLEMS]
+        self.problems = list(islice(problems, MOST_PROBLEMS))
 
 
 def is_api(request: Request) -> bool:

@@ -10,9 +10,16 @@ from ivfml.families.inputs import Input
 from ivfml.families.model import Model
 from ivfml.reports.page import words
 
-# Inputs with less influence wait behind "More details", unless they decide whose eggs and which treatment it is.
+# Inputs with less influence wait behind "More details", unless a blank could quietly mean the wrong patient.
 INFLUENTIAL = 0.04
-ALWAYS_ASKED = ("cycle_type", "oocyte_age", "donor_eggs", "embryo_day", "embryos_transferred")
+ALWAYS_ASKED = (
+    "oocyte_age",
+    "donor_eggs",
+    "previous_retrievals",
+    "previous_failed_transfers",
+    "hcg14_day",
+    "hcg21_day",
+)
 HINTS = {"oocyte_age": "If frozen or donated"}
 
 
@@ -66,7 +73,12 @@ def cautions(flags: str, fields: Sequence[Field]) -> list[str]:
     for flag in filter(None, flags.split("; ")):
         name, _, rest = flag.partition(" is ")
         if name in labels:
-            gathered[words(rest)].append(labels[name])
+            gathered[rest].append(labels[name])
         else:
             gathered[in_words(flag, fields)] = []
-    return [f"{text} ({', '.join(names)})." if names else f"{text}." for text, names in gathered.items()]
+    return [f"{_subject(names)} {text}." if names else f"{text}." for text, names in gathered.items()]
+
+
+def _subject(names: Sequence[str]) -> str:
+    *others, last = (f"“{name}”" for name in names)
+    return f"{', '.join(others)} and {last} are" if others else f"{last} is"

@@ -10,6 +10,7 @@ from ivfml.operations import monitoring, quality, reviews
 from ivfml.reports.page import distinct
 from ivfml.web.guard import for_one_clinic
 from ivfml.web.site import account, clinics, network, render, standings
+from ivfml.web.topics import treatment_order
 
 PAGE = 100
 
@@ -40,7 +41,7 @@ def models(request: Request, clinic: str) -> Response:
 
 @clinic_router.get("/monitoring")
 def watches(request: Request, clinic: str) -> Response:
-    found = monitoring.latest(network(request), clinic)
+    found = sorted(monitoring.latest(network(request), clinic), key=lambda watch: treatment_order(watch.family))
     parts = [Section(title=watch.family, exhibits=watch.monitoring.exhibits) for watch in found]
     drawn = {part.title: part.exhibits for part in distinct(parts)}
     return render(request, "monitoring.html", clinic=clinic, watches=[(w, drawn.get(w.family, [])) for w in found])

@@ -8,9 +8,10 @@ from ivfml.data.mistakes import nearest
 from ivfml.data.patients import patients_from
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.families.model import Model
+from ivfml.operations import quality
 from ivfml.operations.network import Network
 from ivfml.operations.serving import Champion, champion
-from ivfml.web.failures import MOST_PROBLEMS, BadInputError, Problem
+from ivfml.web.failures import BadInputError, Problem
 
 Value = bool | int | float | str | None
 Patient = Mapping[str, Value]
@@ -19,12 +20,23 @@ Question = tuple[str, str, bool]
 """A clinic, a family, and whether to explain."""
 
 
-def check_fields(model: Model, rows: Sequence[Patient]) -> None:
+def check_fields(network: Network, serving: Champion, rows: Sequence[Patient]) -> None:
     """Refuses a misspelt field, which would otherwise count as a blank and change the number."""
-    known = COLUMNS.keys() | {column.name for column in model.extra_columns}
-    if unknown := sorted(set().union(*rows) - known)[:MOST_PROBLEMS]:
+    known = COLUMNS.keys() | {column.name for column in serving.model.extra_columns}
+    given: set[str] = set().union(*rows)
+    # A promotion must not break a caller that sends one of the clinic's columns that the new model does not read.
+    if given - known and (checked := quality.latest(network, serving.clinic)):
+        known.update(checked.report.recorded)
+    if unknown := given - known:
         raise BadInputError(
-            Problem(field=name[:64], problem=f"not a known field.{nearest(name[:64], known)}") for name in unknown
+            Problem(
+                field=name[:64],
+                problem=f"not a known field.{nearest(name[:64], known)}",
+                row=at if len(rows) > 1 else None,
+            )
+            for at, row in enumerate(rows)
+            for name in row
+            if name in unknown
         )
 
 
@@ -37,16 +49,17 @@ def answer(serving: Champion, rows: Sequence[Patient], explain: bool) -> list[An
     answers: list[Answer | list[Problem]] = []
     for row, reason in enumerate(columns["reason"]):
         problems = [Problem(field=field, problem=texts[row]) for field, texts in wrong.items() if texts[row]]
-        if not problems and (field := needed(serving.model, reason)):
-            problems.append(Problem(field=field, problem="is needed"))
+        if reason and not problems:
+            problems = [Problem(field=field, problem="is needed") for field in needed(serving.model, rows[row], reason)]
         answers.append(problems or {name: values[row] for name, values in columns.items()})
     return answers
 
 
-def needed(model: Model, reason: str) -> str | None:
-    """The required input whose absence is this reason for giving no number."""
-    name = reason.removesuffix(" is needed")
-    return name if reason and any(each.column.name == name for each in model.inputs) else None
+def needed(model: Model, patient: Patient, reason: str) -> list[str]:
+    """For a patient who got no number, the blank inputs that she cannot do without. None if she is out of scope."""
+    blank = [each for each in model.inputs if patient.get(each.column.name) in (None, "")]
+    always = [each.column.name for each in blank if each.required and each.column.required]
+    return always or [each.column.name for each in blank if f" {reason}".endswith(f" {each.column.name} is needed")]
 
 
 class Singles:
@@ -88,7 +101,7 @@ class Singles:
     def _score(self, serving: Champion, group: Sequence[tuple[Patient, asyncio.Future[Answer]]], explain: bool) -> None:
         rows = [patient for patient, _ in group]
         try:
-            check_fields(serving.model, rows)
+            check_fields(self._network, serving, rows)
             answers = answer(serving, rows, explain)
         except Exception as error:
             if len(group) == 1:
@@ -111,6 +124,6 @@ def _self_contained(patient: Patient, columns: Mapping[str, Column]) -> bool:
     """
     for name, value in patient.items():
         column = columns.get(name)
-        if column is None or column.kind in (Kind.TEXT, Kind.DATE) or (column.numeric and isinstance(value, str)):
+        if column and (column.kind in (Kind.TEXT, Kind.DATE) or (column.numeric and isinstance(value, str))):
             return False
     return True

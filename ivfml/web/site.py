@@ -14,7 +14,7 @@ from ivfml.operations.network import Network
 from ivfml.operations.status import Row, status
 from ivfml.reports.page import environment
 from ivfml.web.accounts import Account, Accounts
-from ivfml.web.topics import FAMILY_TITLES, TOPICS
+from ivfml.web.topics import FAMILY_TITLES, TOPICS, treatment_order
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def standings(request: Request, clinic: str | None = None) -> list[Row]:
     rows = [
         row for row in status(network(request)) if account(request).sees(row.clinic) and clinic in (None, row.clinic)
     ]
-    return sorted(rows, key=lambda row: (row.clinic, list(FAMILY_TITLES).index(row.family)))
+    return sorted(rows, key=lambda row: (row.clinic, treatment_order(row.family)))
 
 
 def csrf_form(request: Request, posted: FormData | None = None) -> Form:

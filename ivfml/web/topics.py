@@ -17,6 +17,10 @@ _TITLES = {
 FAMILY_TITLES = _TITLES | {name: words(name) for name in FAMILY_NAMES if name not in _TITLES}
 
 
+def treatment_order(family: str) -> int:
+    return list(FAMILY_TITLES).index(family)
+
+
 @dataclass(frozen=True)
 class Topic:
     title: str
@@ -26,6 +30,7 @@ class Topic:
     outcome: str = ""
     """Ends the sentence "About 35 in 100 patients like this ..."."""
     compares_embryos: bool = False
+    legend: str = "Patient and treatment"
 
 
 TOPICS = {
@@ -64,5 +69,6 @@ TOPICS = {
         "After a retrieval without a birth, what is the chance of a baby from the next?",
         ("next_cycle",),
         "have a baby from their next egg retrieval",
+        legend="At the retrieval that gave no birth",
     ),
 }

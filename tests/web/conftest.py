@@ -1,0 +1,50 @@
+import re
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+
+from ivfml.operations.network import Network
+from ivfml.web.accounts import Accounts
+from ivfml.web.app import create_app
+from ivfml.web.roles import Kind, Role
+from tests.web.network import build
+
+
+class Visitor(TestClient):
+    def submit(self, path, **fields):
+        """Posts a form with the CSRF token that this visitor's pages carry."""
+        token = re.search(r'name="csrf_token"[^>]*value="([^"]+)"', self.get("/account").text)[1]
+        return self.post(path, data={"csrf_token": token, **fields})
+
+
+class Site:
+    def __init__(self, root):
+        self.root = root
+        self.network = Network.open(root)
+        self.app = create_app(self.network)
+        self.accounts = Accounts(self.network.record.engine)
+
+    def stranger(self):
+        return Visitor(self.app)
+
+    def user(self, name="ann", role=Role.REVIEWER, clinics=None):
+        visitor = self.stranger()
+        assert visitor.get("/sign-in", params={"key": self.accounts.add(name, Kind.USER, role, clinics)}).is_success
+        return visitor
+
+    def software(self, name="emr", role=Role.VIEWER, clinics=None):
+        token = self.accounts.add(name, Kind.TOKEN, role, clinics)
+        return Visitor(self.app, headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    root = tmp_path_factory.mktemp("web") / "network"
+    build(root)
+    return root
+
+
+@pytest.fixture
+def site(built, tmp_path):
+    return Site(shutil.copytree(built, tmp_path / "network"))

@@ -1,0 +1,165 @@
+import re
+import time
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from ivfml.operations import reviews
+from ivfml.web.roles import Kind, Role
+from tests.web.network import MARKUP, MODELS, PATIENT
+
+pytestmark = pytest.mark.xdist_group("web")
+
+PASSWORD = "three plain words"
+VALUES = {"clinic": "harbour", "family": "live_birth", "version": 2, "action": "approve", "topic": "this-retrieval"}
+
+
+def routes(site, containing=""):
+    """Every route that the application has, so that a new one is tried too."""
+    found = [
+        (method, route.path.format(**VALUES))
+        for route in iter_route_contexts(site.app.routes)
+        for method in route.methods - {"HEAD"}
+        if containing in route.path and route.path != "/sign-in"
+    ]
+    assert found
+    return found
+
+
+def attempt(visitor, method, path):
+    if method == "GET":
+        return visitor.get(path)
+    if path.startswith("/api"):
+        return visitor.post(path, json={"version": 2})
+    return visitor.submit(path, version=2)
+
+
+def champion(site):
+    return site.network.record.champion("harbour", "live_birth")
+
+
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer ivf_wrong"}, {"Authorization": "Basic YTpi"}])
+def test_every_route_needs_a_credential(site, headers):
+    for method, path in [*routes(site), ("GET", "/no-such-page")]:
+        answer = site.stranger().request(method, path, headers=headers)
+        assert answer.status_code == 401, path
+        assert "Version" not in answer.text
+    assert len(routes(site)) > 20
+
+
+def test_a_viewer_reads_everything_and_decides_nothing(site):
+    user, software = site.user(role=Role.VIEWER), site.software()
+    for method, path in routes(site):
+        if method == "GET":
+            assert user.get(path).status_code == 200, path
+    for method, path in routes(site, "{action}"):
+        assert attempt(software if path.startswith("/api") else user, method, path).status_code == 403, path
+    assert "Approve version" not in user.get("/clinics/harbour/models/live_birth").text
+    assert champion(site) == 1
+
+
+def test_nobody_sees_or_acts_on_another_clinic(site):
+    user = site.user(clinics=["meadow"])
+    software = site.software(role=Role.REVIEWER, clinics=["meadow"])
+    own = routes(site, "{clinic}")
+    for method, path in own:
+        visitor = software if path.startswith("/api") else user
+        assert attempt(visitor, method, path).status_code == 403, path
+        # The refusal does not tell a real clinic from an invented one.
+        assert attempt(visitor, method, path.replace("harbour", "harbor")).status_code == 403, path
+    shared = [path for method, path in routes(site) if method == "GET" and (method, path) not in own]
+    for path in [*shared, f"/history?on={time.strftime('%Y-%m-%d', time.gmtime())}"]:
+        answer = user.get(path)
+        assert answer.status_code == 200
+        assert "harbour" not in answer.text, path
+    assert champion(site) == 1
+
+
+def test_a_form_from_elsewhere_changes_nothing(site):
+    user, other = site.user(), site.user("bea")
+    foreign = re.search(r'name="csrf_token"[^>]*value="([^"]+)"', other.get("/").text)[1]
+    for method, path in [*routes(site), ("POST", "/sign-in")]:
+        if method == "POST" and path.startswith("/api"):
+            assert user.post(path, json={"version": 2}).status_code == 401, path
+        elif method == "POST":
+            assert user.post(path, data={"version": 2}).status_code == 403, path
+            assert user.post(path, data={"version": 2, "csrf_token": foreign}).status_code == 403, path
+    assert champion(site) == 1
+
+
+def test_a_link_works_once_is_no_token_and_expires(site, monkeypatch):
+    key = site.accounts.add("ann", Kind.USER, Role.VIEWER, None)
+    assert site.stranger().get("/", headers={"Authorization": f"Bearer {key}"}).status_code == 401
+    visitor = site.stranger()
+    assert visitor.get("/sign-in", params={"key": key}).status_code == 200
+    assert site.stranger().get("/sign-in", params={"key": key}).status_code == 401
+
+    late, now = site.accounts.add("bea", Kind.USER, Role.VIEWER, None), time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 73 * 3600)
+    assert site.stranger().get("/sign-in", params={"key": late}).status_code == 401
+    assert visitor.get("/").status_code == 401
+
+
+def test_removal_takes_effect_at_once(site):
+    user, software = site.user(), site.software()
+    site.accounts.remove("ann", Kind.USER)
+    site.accounts.remove("emr", Kind.TOKEN)
+    site.accounts.add("ann", Kind.USER, Role.REVIEWER, None)
+    assert user.get("/").status_code == software.get("/api/v1/status").status_code == 401
+
+
+def test_a_copied_cookie_dies_at_sign_out(site):
+    user, copy = site.user(), site.stranger()
+    copy.cookies.update(user.cookies)
+    assert copy.get("/").status_code == 200
+    user.submit("/sign-out")
+    assert copy.get("/").status_code == 401
+
+
+def test_a_password_signs_in_until_it_is_guessed_at(site):
+    user = site.user()
+    assert user.submit("/account", password="short", again="short").status_code == 422
+    assert user.submit("/account", password=PASSWORD, again=PASSWORD).status_code == 200
+    assert user.submit("/account", password=PASSWORD * 2, again=PASSWORD * 2, current="wrong").status_code == 403
+
+    for then, lands in (("/reviews", "/reviews"), ("//elsewhere.invalid/x", "/")):
+        answer = site.stranger().submit("/sign-in", name="ann", password=PASSWORD, then=then)
+        assert answer.history[0].headers["location"] == lands
+    guesser = site.stranger()
+    tries = [guesser.submit("/sign-in", name="ann", password=guess).status_code for guess in [*"abcde", PASSWORD]]
+    assert tries == [401] * 5 + [429]
+
+
+def test_no_secret_is_stored(site):
+    token = site.accounts.add("emr", Kind.TOKEN, Role.VIEWER, None)
+    site.user().submit("/account", password=PASSWORD, again=PASSWORD)
+    stored = b"".join(path.read_bytes() for path in site.root.rglob("*") if path.is_file())
+    assert b"scrypt:" in stored
+    assert token.encode() not in stored
+    assert PASSWORD.encode() not in stored
+
+
+def test_markup_stays_text(site):
+    user = site.user()
+    model, consultation = "/clinics/harbour/models/live_birth", "/clinics/harbour/counselling/this-retrieval"
+    user.submit(f"{model}/approve", version=2, reason=MARKUP)
+    assert reviews.history(site.network, "harbour", "live_birth")[-1].reason == MARKUP
+    answers = [
+        *map(user.get, ("/history", model, f"{model}/versions/2/dossier", f"/clinics/{MARKUP}/models", consultation)),
+        user.submit(consultation, **PATIENT | {"referral": MARKUP}),
+        user.submit(consultation, **PATIENT | {"age": MARKUP}),
+        site.user("bea", clinics=[MARKUP]).get("/account"),
+        site.stranger().submit("/sign-in", name=MARKUP, password="x", then=MARKUP),
+    ]
+    for answer in answers:
+        assert "&lt;img" in answer.text, answer.url
+        assert "<img" not in answer.text, answer.url
+        assert "default-src 'none'" in answer.headers["content-security-policy"]
+
+
+def test_a_reviewer_token_decides_under_its_own_name(site):
+    software = site.software(role=Role.REVIEWER)
+    decision = software.post(f"{MODELS}/live_birth/decisions/approve", json={"version": 2}).json()
+    assert (decision["actor"], decision["champion"]) == ("token:emr", 2)
+    stale = {"version": 1, "reason": "Back", "expected_champion": 1}
+    assert software.post(f"{MODELS}/live_birth/decisions/rollback", json=stale).status_code == 409

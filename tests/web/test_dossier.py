@@ -1,0 +1,75 @@
+import html
+import re
+
+import pytest
+
+from ivfml.families.options import FAMILY_NAMES
+from ivfml.operations import reviews, serving
+from ivfml.promotion.verdict import Verdict
+from ivfml.reports.card import model_card
+from ivfml.reports.dossier import render_dossier
+from ivfml.training.report import RowCount
+from tests.web.network import MARKUP
+
+pytestmark = pytest.mark.xdist_group("web")
+
+SECTIONS = (
+    "Criteria; Intended use; Flow of rows; Cohorts; Discrimination; Calibration; Clinical usefulness; Residuals; "
+    "Subgroups; Reclassification; Candidates; The model in detail; Other clinics; Lineage; Limits; TRIPOD+AI"
+)
+
+
+@pytest.fixture
+def trained(site):
+    return serving.report(site.network, "harbour", "transfer", 1), serving.champion(
+        site.network, "harbour", "transfer"
+    ).model
+
+
+@pytest.mark.parametrize("family", FAMILY_NAMES)
+def test_every_family_has_a_whole_dossier_that_needs_no_network(site, family):
+    page = reviews.dossier(site.network, "harbour", family, 1)
+    report = serving.report(site.network, "harbour", family, 1)
+    assert set(SECTIONS.split("; ")) <= set(re.findall("<h2>(.*?)</h2>", page))
+    text = html.unescape(page)
+    assert all(criterion.limit in text for criterion in report.judgement.criteria)
+    assert all(candidate.label in text for candidate in report.candidates)
+    assert not re.search(r"<script|<link rel=.style|<[^>]*\ssrc=|url\(|https?://", re.sub('"[^"]*"', '""', page))
+    anchors = re.findall(r' id="([^"]+)"', page)
+    assert len(anchors) == len(set(anchors))
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(anchors)
+
+
+def test_no_patient_id_is_in_a_dossier(site):
+    export = (site.root / "exports/harbour").rglob("cycles.csv")
+    ids = {line.split(",")[0] for line in next(export).read_text().splitlines()[1:]}
+    assert len(ids) > 1000
+    for family in FAMILY_NAMES:
+        assert ids.isdisjoint(re.findall(r"[\w-]+", reviews.dossier(site.network, "harbour", family, 1)))
+
+
+def test_a_failure_opens_with_its_reasons(trained):
+    report, model = trained
+    failed = report.judgement.model_copy(update={"verdict": Verdict.FAIL, "reasons": ["Twins are overestimated."]})
+    page = render_dossier(report.model_copy(update={"judgement": failed}), model, {}, version=1)
+    assert page.index("Failed validation") < page.index("Twins are overestimated.") < page.index("<h2>Criteria")
+    assert "Passed validation" not in page
+
+
+def test_a_few_rows_left_out_are_not_counted_aloud(trained):
+    report, model = trained
+    left_out = [RowCount(reason="Carrier", rows=3), RowCount(reason="Too recent", rows=97)]
+    flow = report.flow.model_copy(update={"left_out": left_out, "rows_in": 1100, "training": 700, "validation": 300})
+    page = render_dossier(report.model_copy(update={"flow": flow}), model, {}, version=1)
+    assert re.findall(r"Left out: [^<]*</th><td[^>]*>([^<]*)", page) == ["&lt;5", "96 to 99"]
+
+
+def test_names_stay_text_and_lenders_stay_unnamed(trained):
+    report, model = trained
+    odd = report.model_copy(update={"clinic": MARKUP, "limits": [f"[a](b) {MARKUP}"], "borrowed_from": ["quarry"]})
+    page, card = render_dossier(odd, model, {MARKUP: MARKUP}, version=1), model_card(odd, model, {MARKUP: MARKUP})
+    assert "<img" not in page
+    assert r'- \[a\](b) "\>\<img src=x\>' in card
+    assert not re.search(r"(?<!\\)<", card)
+    assert "1 other clinic" in page
+    assert "quarry" not in page + card

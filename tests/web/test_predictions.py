@@ -1,0 +1,211 @@
+import asyncio
+import io
+import re
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ivfml.data.schema import COLUMNS
+from ivfml.families.model import Model
+from ivfml.operations import reviews, serving
+from ivfml.web import predictions
+from ivfml.web.api import MOST_PATIENTS
+from ivfml.web.app import LARGEST_BODY
+from ivfml.web.frequencies import Frequency, frequency
+from tests.web.network import MODELS, PATIENT
+
+pytestmark = pytest.mark.xdist_group("web")
+
+PREDICT = f"{MODELS}/transfer/predict"
+PAGES = {
+    "pre_treatment": "before-treatment",
+    "live_birth": "this-retrieval",
+    "multi_cycle": "this-transfer",
+    "transfer": "one-or-two",
+    "ectopic": "ectopic",
+}
+
+
+def chances(page):
+    """The first figure that a page gives for each event."""
+    found = re.findall(r'data-event="(\w+)" data-chance="([^"]+)"', page.text)
+    return {f"p_{event}": float(chance) for event, chance in reversed(found)}
+
+
+def inputs(site, family):
+    names = {each.column.name for each in serving.champion(site.network, "harbour", family).model.inputs}
+    return {name: value for name, value in PATIENT.items() if name in names}
+
+
+@pytest.mark.parametrize("family", PAGES)
+def test_page_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
+    import mlflow
+
+    patient = inputs(site, family)
+    page = chances(site.user().submit(f"/clinics/harbour/counselling/{PAGES[family]}", **patient))
+    software = site.software()
+    single = software.post(f"{MODELS}/{family}/predict", json=patient).json()
+    (batched,) = software.post(f"{MODELS}/{family}/predict-batch", json={"patients": [patient]}).json()["predictions"]
+
+    pd.DataFrame([patient]).to_csv(tmp_path / "new.csv", index=False)
+    command = [sys.executable, "-m", "ivfml", "predict", "harbour", family, tmp_path / "new.csv"]
+    printed = pd.read_csv(io.BytesIO(subprocess.run(command, cwd=site.root, capture_output=True, check=True).stdout))
+
+    monkeypatch.chdir(site.root)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", site.network.mirror.uri)
+    loaded = mlflow.pyfunc.load_model(f"models:/harbour.{family}@champion").predict(pd.DataFrame([patient]))
+
+    assert page
+    for name, chance in page.items():
+        assert 0 < chance < 1
+        assert [single[name], batched[name], printed[name][0], loaded[name][0]] == pytest.approx(
+            [chance] * 4, abs=1e-12
+        )
+
+
+def test_a_second_embryo_is_a_what_if_for_the_same_prognosis(site):
+    from ivfml.data.patients import patients_from
+
+    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT)
+    one, two = map(float, re.findall(r'data-event="multiple" data-chance="([^"]+)"', page.text))
+    model = serving.champion(site.network, "harbour", "transfer").model
+    assert two == model.what_if(patients_from([PATIENT]).cycles, 2)["p_multiple"][0] > 5 * one
+    assert "not the result of a trial" in page.text
+
+
+def test_one_or_two_falls_back_on_the_embryo_uterus_model(site):
+    reviews.reject(site.network, "harbour", "transfer", 1, actor="ann", reason="Withdrawn")
+    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT)
+    assert "Embryo and uterus, version 1" in page.text
+    assert chances(page)
+
+
+def test_without_a_champion_there_is_a_reason_and_no_number(site):
+    reviews.reject(site.network, "harbour", "ectopic", 1, actor="ann", reason="New assay")
+    page = site.user().submit("/clinics/harbour/counselling/ectopic", **PATIENT)
+    answer = site.software().post(f"{MODELS}/ectopic/predict", json=PATIENT)
+    assert answer.status_code == 409
+    assert "New assay" in page.text
+    assert "New assay" in answer.json()["detail"]
+    assert "in 100" not in page.text
+
+
+@pytest.mark.parametrize("change", [{"hcg21": ">1000"}, {"hcg14": ""}, {"hcg21_day": 19}, {"hcg21": "1.234"}])
+def test_a_doubtful_hcg_is_never_low_risk(site, change):
+    user, page = site.user(), "/clinics/harbour/counselling/ectopic"
+    normal = PATIENT | {"hcg14": 600, "hcg21": 7000}
+    assert "Group: low risk" in user.submit(page, **normal).text
+    answer = user.submit(page, **normal | change)
+    assert "Group: low risk" not in answer.text
+    assert not chances(answer)
+
+
+def test_a_patient_out_of_scope_gets_a_reason(site):
+    answer = site.software().post(f"{MODELS}/live_birth/predict", json=PATIENT | {"donor_eggs": True}).json()
+    assert (answer["p_live_birth"], answer["reason"]) == (None, "Donor eggs")
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"age": 98765}, "age"),
+        ({"age": "secret98765"}, "age"),
+        ({"age": None}, "age"),
+        ({"cycle_type": "frozen"}, "oocyte_age"),
+        ({"age": [98765]}, "age"),
+        ({"age": "98765" * 100}, "age"),
+        ({"cycle_type": "secret98765"}, "cycle_type"),
+        ({"embryos_transfered": 98765}, "embryos_transfered"),
+    ],
+)
+def test_bad_input_names_the_field_and_not_the_value(site, change, field):
+    software = site.software()
+    single = software.post(PREDICT, json=PATIENT | change)
+    batch = software.post(f"{PREDICT}-batch", json={"patients": [PATIENT, PATIENT | change]})
+    for answer in (single, batch):
+        assert answer.status_code == 422
+        assert [problem["field"] for problem in answer.json()["problems"]] == [field]
+        assert "98765" not in answer.text
+    assert batch.json()["problems"][0]["row"] == 1
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"{}", b'{"age": NaN}', b'{"\\ud800": "\\ud800"}', b"[" * 100_000])
+def test_a_malformed_body_is_refused(site, body):
+    answer = site.software().post(PREDICT, content=body, headers={"Content-Type": "application/json"})
+    assert answer.status_code in (400, 422)
+    assert answer.json()["detail"]
+
+
+def test_sizes_are_limited(site):
+    software = site.software()
+    assert software.post(f"{PREDICT}-batch", json={"patients": [{}] * (MOST_PATIENTS + 1)}).status_code == 422
+    assert software.post(PREDICT, content=b" " * (LARGEST_BODY + 1)).status_code == 413
+    assert site.stranger().post("/sign-in", data={"name": "a" * 100_000}).status_code == 413
+
+
+def test_a_crash_logs_no_input(site, monkeypatch, caplog):
+    def crash(self, cycles, explain):
+        raise ValueError(cycles["age"][0])
+
+    monkeypatch.setattr(Model, "predict", crash)
+    answer = site.software().post(PREDICT, json=PATIENT)
+    assert answer.status_code == 500
+    assert "ValueError" in caplog.text
+    assert "34.25" not in caplog.text + answer.text
+
+
+changes = st.fixed_dictionaries(
+    {},
+    optional={
+        "age": st.floats(10, 50) | st.sampled_from(["34,5", "old", None]),
+        "gonadotropin_iu": st.sampled_from([2250, 1.125, "2.250", "2,250", "2250,5", "2250.5"]),
+        "cycle_type": st.sampled_from(["fresh", "frozen", "thawed", 1]),
+        "patient_id": st.just("same"),
+        "cycle_date": st.sampled_from(["01/02/2026", "13/02/2026", "02/13/2026"]),
+        "embryo1_grade": st.sampled_from(["4AA", "good", 3, "?"]),
+        "donor_eggs": st.sampled_from([True, False, 0, "yes"]),
+        "misspelt": st.just(1),
+    },
+)
+
+
+@settings(derandomize=True, max_examples=25, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(changes, min_size=2, max_size=6))
+def test_requests_scored_together_get_what_they_would_alone(site, changed):
+    async def outcomes(patients):
+        singles = predictions.Singles(site.network)
+        asked = [singles.ask(("harbour", "multi_cycle", False), patient) for patient in patients]
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        return [found if isinstance(found, dict) else {"problems": str(found.problems)} for found in answers]
+
+    patients = [PATIENT, PATIENT | {"age": 41}, *(PATIENT | change for change in changed)]
+    for patient, together in zip(patients, asyncio.run(outcomes(patients)), strict=True):
+        assert together == pytest.approx(asyncio.run(outcomes([patient]))[0], abs=1e-12, nan_ok=True)
+
+
+def test_openapi_describes_the_fields_and_the_token(site):
+    described = site.software().get("/openapi.json").json()
+    route = described["paths"]["/api/v1/clinics/{clinic}/models/{family}/predict"]["post"]
+    age = route["requestBody"]["content"]["application/json"]["schema"]["properties"]["age"]
+    assert (age["minimum"], age["description"]) == (COLUMNS["age"].low, "years")
+    assert described["security"] == [{"token": []}]
+
+
+@pytest.mark.parametrize(
+    ("chance", "text", "people"),
+    [(0.001, "Under 1 in 100", 0), (0.005, "1 in 100", 1), (0.347, "35 in 100", 35), (0.999, "Over 99 in 100", 99)],
+)
+def test_a_frequency_never_claims_certainty(chance, text, people):
+    assert (Frequency(chance).text, Frequency(chance).people) == (text, people)
+
+
+def test_uncertainty_is_the_validation_band_and_is_not_extrapolated(site):
+    evidence = serving.report(site.network, "harbour", "live_birth", 2).evidence
+    curve = evidence.main.curves.calibration
+    assert frequency(curve.x[7], "live_birth", evidence).band == pytest.approx((curve.low[7], curve.high[7]))
+    assert frequency(curve.x[-1] + 0.01, "live_birth", evidence).band is None
+    assert Frequency(0.35, (0.319, 0.381)).range == "31 to 39 in 100"
