@@ -34,32 +34,35 @@ T = TypeVar("T")
 def retrain(workspace: str, request: Request) -> list[Retrained]:
     """Run it through `ivfml.flows.launch.retrain`, which holds the lock and starts the services."""
     plan = Plan(Network.open(Path(workspace), catch_up=False), request)
-    run = _Run(plan, PROGRESS.get(Progress()), mirroring=not request.reproduce)
-    try:
-        run.check_exports()
-        run.progress.stage("Training and validating", len(plan.due))
-        due = plan.due
-        while due:
-            due = [item for item, fit in run.fits(due) if not run.settle(item, fit)]
-    finally:
-        # After an interruption Prefect would wait for the fits in hand.
-        if pool := POOL.get():
-            pool.close()
-    run.progress.stage("Finishing")
-    _await_task_records(run.tasks)
-    return run.results
+    # This function is sent to Dask with every task, so it must name nothing that cannot be serialised.
+    return _Run(plan, mirroring=not request.reproduce).complete()
 
 
 @dataclass
 class _Run:
     plan: Plan
-    progress: Progress
     mirroring: bool
+    progress: Progress = field(default_factory=lambda: PROGRESS.get(Progress()))
     checks: dict[str, Quality] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     """Why an export could not be checked. Like `checks`, by the export's digest."""
     results: list[Retrained] = field(default_factory=list)
     tasks: int = 0
+
+    def complete(self) -> list[Retrained]:
+        try:
+            self.check_exports()
+            self.progress.stage("Training and validating", len(self.plan.due))
+            due = self.plan.due
+            while due:
+                due = [item for item, fit in self.fits(due) if not self.settle(item, fit)]
+        finally:
+            # After an interruption Prefect would wait for the fits in hand.
+            if pool := POOL.get():
+                pool.close()
+        self.progress.stage("Finishing")
+        _await_task_records(self.tasks)
+        return self.results
 
     def check_exports(self) -> None:
         running = {}

@@ -156,11 +156,13 @@ def _show_review(network: "Network", found: "Review") -> None:
     period = report.validation_period
     say(f"{report.question} Validated on {report.evidence.rows:,} cycles, {period.first} to {period.last}.")
     drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
+    limit_above = None
     for each in report.judgement.criteria:
         value = "" if each.value is None else f"{each.value:.3g}"
         if each.low is not None and each.high is not None:
             value += f" ({each.low:.3g} to {each.high:.3g})"
-        drawn.add_row(each.label, value, each.limit, verdict(each.verdict))
+        drawn.add_row(each.label, value, "as above" if each.limit == limit_above else each.limit, verdict(each.verdict))
+        limit_above = each.limit
     out.print(drawn)
     for line in (*report.judgement.reasons, report.succession.reason):
         say(line)
