@@ -20,7 +20,8 @@ class Event(Record):
 
     def chance(self, probabilities: Floats) -> Floats:
         """The event's probability from a (rows, levels) array."""
-        return probabilities[:, list(self.levels)].sum(axis=1)
+        chance: Floats = probabilities[:, list(self.levels)].sum(axis=1)
+        return chance
 
     def happened(self, observed: Integers) -> NDArray[np.bool_]:
         return np.isin(observed, self.levels)

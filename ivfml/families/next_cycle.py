@@ -15,7 +15,7 @@ from ivfml.families.boosting import tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import LEVEL, PATIENT, Candidate, Exclusion, Family, Fitted, Observed, Training, Tuned
 from ivfml.families.regression import PENALISED, adjust, pooled_regression, tune_linear
-from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, require_patients
+from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
 from ivfml.predictors.encoding import variables
 from ivfml.predictors.features import available
 from ivfml.predictors.predictor import Predictor
@@ -28,7 +28,6 @@ _BIRTH_ALREADY = Exclusion("This retrieval led to a birth", lambda rows: rows["l
 
 
 def _observe(export: Export) -> Observed:
-    require_patients(export, "next_cycle")
     cycles = export.cycles
     own_birth = retrieval_births(cycles)
     other_eggs = np.any([rule.applies(cycles) for rule in OWN_RETRIEVAL], axis=0)
@@ -121,7 +120,7 @@ FAMILY = Family(
     moment=Moment.TRANSFER,
     outcome=BIRTH,
     maturity_months=RETRIEVAL_MONTHS,
-    requires=(),
+    requires=("patient_id",),
     inputs=None,
     scope=lambda options: (*OWN_RETRIEVAL, _BIRTH_ALREADY),
     observe=_observe,

@@ -5,7 +5,6 @@ import pandas as pd
 
 from ivfml.data.export import Export
 from ivfml.data.linkage import follows_frozen_transfers, transfer_dates
-from ivfml.errors import NotApplicableError
 from ivfml.families.family import Exclusion, Observed
 
 TRANSFER_MONTHS = 10
@@ -35,11 +34,6 @@ OWN_RETRIEVAL = (FROZEN, DONOR_EGGS, FROZEN_EGGS, CARRIER)
 def babies_after_transfer(export: Export, most: int) -> Observed:
     """The number of babies from each cycle's own transfer; `most` stands for that many or more."""
     return Observed(export.cycles["live_births"].clip(upper=most), transfer_dates(export.cycles))
-
-
-def require_patients(export: Export, family: str) -> None:
-    if not export.has_patients:
-        raise NotApplicableError(f"{family} follows patients over time, and the export does not record: patient_id.")
 
 
 def unlinked_freeze_all(export: Export) -> dict[str, pd.Series]:
