@@ -62,5 +62,9 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
 
 def _counted(cohort: Cohort) -> str:
     recent = cohort.left_out.get(IMMATURE, 0)
-    waiting = f" ({recent:,} more are under {cohort.family.maturity_months} months old)" if recent else ""
-    return f"{len(cohort.rows):,} rows in scope have a mature outcome{waiting}"
+    waiting = f" ({_about(recent)} more are under {cohort.family.maturity_months} months old)" if recent else ""
+    return f"{_about(len(cohort.rows)).capitalize()} rows in scope have a mature outcome{waiting}"
+
+
+def _about(rows: int) -> str:
+    return f"fewer than {LEAST_EVENTS}" if 0 < rows < LEAST_EVENTS else f"{rows:,}"
