@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from ivfml.data.linkage import HISTORY
 from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
 from ivfml.families.inputs import Input
 from ivfml.families.model import Model
 from ivfml.families.table import FAMILIES
 from ivfml.reports.disclosure import count
 from ivfml.reports.page import distinct, environment, words
+from ivfml.reports.titles import FAMILY_TITLES
 from ivfml.reports.tripod import tripod_exhibits
 from ivfml.reports.verdict import summarise
 from ivfml.training.report import CandidateScore, TrainingReport
@@ -35,6 +37,7 @@ def render_dossier(
         report=report,
         model=model,
         found=summarise(report),
+        title=FAMILY_TITLES.get(report.family, report.family),
         version=version,
         follow_up=f"An outcome is counted once {FAMILIES[report.family].maturity_months} months have passed.",
         sections=distinct(sections),
@@ -50,6 +53,8 @@ def _inputs(model: Model) -> Table:
         if column.kind == "flag" and each.low is not None:
             seen = " and ".join(word for word, value in (("no", 0), ("yes", 1)) if value in (each.low, each.high))
         blank = "No number" if each.required else "Learnt" if each.learns_blank else "Typical value"
+        if column.name in ("oocyte_age", *HISTORY):
+            blank = "Derived"
         known = "Cycle start" if column.moment == "key" else words(column.moment)
         return [column.label, known, seen, blank if each.influence or each.required else "", each.influence or None]
 

@@ -42,12 +42,9 @@ class Summary:
 def summarise(report: TrainingReport) -> Summary:
     champion = {found.name: found for found in report.champion.judgement.criteria} if report.champion else {}
     control = _control(report.evidence)
-    rare = {event.name for event in report.evidence.events if is_small(event.model.agreement.observed)}
 
     def line(criterion: Criterion) -> Line:
-        # Observed/expected would give a small count of events away.
-        event = report.evidence.main.name if criterion.name == "observed_expected" else criterion.name.partition(".")[2]
-        if event in rare:
+        if _from_few_events(criterion, report.evidence):
             return Line(criterion, Shown(HIDDEN), Shown(HIDDEN), False, Shown(HIDDEN))
         own, *others = criterion, champion.get(criterion.name), control.get(criterion.name)
         form = rounding([own.value, own.low, own.high])
@@ -61,6 +58,15 @@ def summarise(report: TrainingReport) -> Summary:
         chosen=next(candidate for candidate in report.candidates if candidate.chosen),
         lines=list(map(line, report.judgement.criteria)),
         limits=[*report.limits, *EVERY_MODELS_LIMITS],
+    )
+
+
+def _from_few_events(criterion: Criterion, evidence: Evidence) -> bool:
+    """Whether its value is the observed/expected of a small count, which it would give away."""
+    return any(
+        found.ratio and found.ratio.value == criterion.value and is_small(found.observed)
+        for event in evidence.events
+        for found in (event.model.agreement, *(group.agreement for group in event.subgroups))
     )
 
 

@@ -9,13 +9,14 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from ivfml.data.patients import patients_from
 from ivfml.operations import serving
 from ivfml.operations.serving import Champion, NoChampionError
+from ivfml.reports.titles import FAMILY_TITLES
 from ivfml.validation.evidence import Evidence
 from ivfml.web.forms import Field, cautions, fields_of, in_words
 from ivfml.web.frequencies import Frequency, frequency
 from ivfml.web.guard import Posted, for_one_clinic
 from ivfml.web.predictions import Answer, needed
 from ivfml.web.site import clinics, network, redirect, render, standings
-from ivfml.web.topics import FAMILY_TITLES, TOPICS, Topic
+from ivfml.web.topics import TOPICS, Topic
 
 USUAL_NUMBER = {"embryos_transferred": "Embryos you would usually advise for her"}
 

@@ -8,9 +8,9 @@ from ivfml.data.quality import sections
 from ivfml.exhibits import Section
 from ivfml.operations import monitoring, quality, reviews
 from ivfml.reports.page import distinct
+from ivfml.reports.titles import treatment_order
 from ivfml.web.guard import for_one_clinic
 from ivfml.web.site import account, clinics, network, render, standings
-from ivfml.web.topics import treatment_order
 
 PAGE = 100
 

@@ -1,7 +1,6 @@
 """Answers for the API's patients, with concurrent single requests scored together."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ivfml.data.mistakes import nearest
@@ -92,11 +91,14 @@ class Singles:
                 future.set_exception(error)
             return
         columns = {each.column.name: each.column for each in serving.model.inputs} | COLUMNS
-        groups = defaultdict(list)
-        for patient, future in waiting:
-            groups[frozenset(patient) if _self_contained(patient, columns) else future].append((patient, future))
-        for group in groups.values():
-            self._score(serving, group, explain)
+        together = []
+        for asked in waiting:
+            if _self_contained(asked[0], columns):
+                together.append(asked)
+            else:
+                self._score(serving, [asked], explain)
+        if together:
+            self._score(serving, together, explain)
 
     def _score(self, serving: Champion, group: Sequence[tuple[Patient, asyncio.Future[Answer]]], explain: bool) -> None:
         rows = [patient for patient, _ in group]
@@ -122,8 +124,9 @@ def _self_contained(patient: Patient, columns: Mapping[str, Column]) -> bool:
 
     Ids tie rows together, and a table's other cells settle what a date or a number written as text means.
     """
-    for name, value in patient.items():
-        column = columns.get(name)
-        if column and (column.kind in (Kind.TEXT, Kind.DATE) or (column.numeric and isinstance(value, str))):
+    for name in patient.keys() & columns.keys():
+        kind = columns[name].kind
+        written = isinstance(patient[name], str) and kind in (Kind.NUMBER, Kind.COUNT, Kind.ASSAY)
+        if written or kind in (Kind.TEXT, Kind.DATE):
             return False
     return True

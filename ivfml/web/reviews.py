@@ -89,7 +89,7 @@ def _model_page(
     which = (network(request), clinic, family)
     entries = reviews.history(*which)[::-1]
     review = reviews.review(*which, version) if version or any(entry.version for entry in entries) else None
-    target = reviews.rollback_target(*which)
+    served_before = review and review.version != row.champion and any(e.champion == review.version for e in entries)
     return render(
         request,
         "model.html",
@@ -98,7 +98,8 @@ def _model_page(
         row=row,
         review=review,
         found=summarise(review.report) if review else None,
-        earlier=reviews.review(*which, target) if target else None,
+        earlier=review.version if review and served_before else reviews.rollback_target(*which),
+        served_before=served_before,
         entries=entries[:RECENT],
         problem=problem,
         longest_reason=reviews.MAX_REASON,

@@ -13,8 +13,9 @@ from wtforms.csrf.session import SessionCSRF
 from ivfml.operations.network import Network
 from ivfml.operations.status import Row, status
 from ivfml.reports.page import environment
+from ivfml.reports.titles import FAMILY_TITLES, treatment_order
 from ivfml.web.accounts import Account, Accounts
-from ivfml.web.topics import FAMILY_TITLES, TOPICS, treatment_order
+from ivfml.web.topics import TOPICS
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def test_review_approve_predict_and_roll_back(page):
     page.get_by_role("link", name="Review harbour").click()
     expect(page.get_by_role("heading", name="Passed validation")).to_be_visible()
     page.get_by_role("link", name="Open the full dossier").click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("version 2")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile(r"version\s2"))
     page.go_back()
     page.get_by_role("button", name="Approve version 2").click()
     expect(page.get_by_role("status")).to_contain_text("This version serves")

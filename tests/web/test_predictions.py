@@ -182,7 +182,11 @@ def test_requests_scored_together_get_what_they_would_alone(site, changed):
         answers = await asyncio.gather(*asked, return_exceptions=True)
         return [found if isinstance(found, dict) else {"problems": str(found.problems)} for found in answers]
 
-    patients = [PATIENT, PATIENT | {"age": 41}, *(PATIENT | change for change in changed)]
+    patients = [
+        PATIENT,
+        inputs(site, "transfer") | {"embryo1_grade": "poor"},
+        *(PATIENT | change for change in changed),
+    ]
     for patient, together in zip(patients, asyncio.run(outcomes(patients)), strict=True):
         assert together == pytest.approx(asyncio.run(outcomes([patient]))[0], abs=1e-12, nan_ok=True)
 
