@@ -11,7 +11,6 @@ from prefect.client.schemas.filters import TaskRunFilter
 from prefect.client.schemas.objects import TERMINAL_STATES
 from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import flow_run
-from prefect.utilities.annotations import quote
 
 from ivfml.flows.progress import PROGRESS, Progress
 from ivfml.flows.server import RECORDING_SECONDS
@@ -70,7 +69,7 @@ class _Run:
             if isinstance(order, Quality):
                 self.checks[key] = order
             else:
-                running[tasks.check.submit(f"check {order.export.clinic}", _unopened(order))] = key
+                running[tasks.check.submit(f"check {order.export.clinic}", tasks.Sealed(order))] = key
         self.progress.stage("Checking exports", len(running))
         for key, check in self._outcomes(running):
             self.progress.step()
@@ -93,7 +92,9 @@ class _Run:
             elif refusals := self.checks[item.export.digest].report.refusals:
                 unfit.append((item, _failed(item, ["The export was refused.", *refusals], final=True)))
             else:
-                running[tasks.fit.submit(f"fit {item.name}", _unopened(self.plan.fit_order(item, self.checks)))] = item
+                running[tasks.fit.submit(f"fit {item.name}", tasks.Sealed(self.plan.fit_order(item, self.checks)))] = (
+                    item
+                )
         yield from unfit
         for item, fit in self._outcomes(running):
             yield item, _failed(item, [fit], final=False) if isinstance(fit, str) else fit
@@ -101,7 +102,7 @@ class _Run:
     def settle(self, item: Item, fit: Fit) -> bool:
         """False if the model must be judged again, against a new champion."""
         self.tasks += 1
-        result = tasks.settle(f"settle {item.name}", self.plan, _unopened(item), _unopened(fit))
+        result = tasks.settle(f"settle {item.name}", self.plan, tasks.Sealed(item), tasks.Sealed(fit))
         if result is None:
             return False
         self.results.append(result)
@@ -142,8 +143,3 @@ def _await_task_records(count: int) -> None:
             if client.read_task_runs(task_run_filter=ended, offset=count - 1, limit=1):
                 return
             time.sleep(0.1)
-
-
-def _unopened(argument: object) -> Any:
-    """Prefect would otherwise walk every field of an argument, looking for futures."""
-    return quote(argument)

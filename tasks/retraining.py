@@ -1,6 +1,6 @@
 """The steps of a retraining. Nothing is cached or persisted by Prefect: the record decides what is already done."""
 
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -15,6 +15,15 @@ from ivfml.tasks import workers
 from ivfml.workspace.store import UnavailableError
 
 RETRY_SECONDS = [1.0, 5.0, 15.0]
+
+T = TypeVar("T")
+
+
+class Sealed(Generic[T]):
+    """An argument that Prefect does not search, field by field, for futures. Dask mangles Prefect's own `quote`."""
+
+    def __init__(self, content: T) -> None:
+        self.content = content
 
 
 def _transient(_task: object, _run: object, state: State[Any]) -> bool:
@@ -32,18 +41,18 @@ step = task(
 
 
 @step
-def check(label: str, order: CheckOrder) -> Quality:
-    quality: Quality = workers.run("check", order)
+def check(label: str, order: Sealed[CheckOrder]) -> Quality:
+    quality: Quality = workers.run("check", order.content)
     return quality
 
 
 @step
-def fit(label: str, order: FitOrder) -> Fit:
-    fitted: Fit = workers.run("fit", order)
+def fit(label: str, order: Sealed[FitOrder]) -> Fit:
+    fitted: Fit = workers.run("fit", order.content)
     return fitted
 
 
 @step
-def settle(label: str, plan: Plan, item: Item, fitted: Fit) -> settling.Retrained | None:
+def settle(label: str, plan: Plan, item: Sealed[Item], fitted: Sealed[Fit]) -> settling.Retrained | None:
     """Called, never submitted, so that it runs in the one writer."""
-    return settling.settle(plan, item, fitted)
+    return settling.settle(plan, item.content, fitted.content)
