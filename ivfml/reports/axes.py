@@ -1,6 +1,7 @@
 """Scales with ticks at round numbers."""
 
 import math
+from calendar import month_abbr
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ class Axis:
     high: float
     ticks: tuple[float, ...]
     log: bool = False
+    names: tuple[str, ...] = ()
 
     def holds(self, value: float) -> bool:
         return math.isfinite(value) and self.low - 1e-9 <= value <= self.high + 1e-9
@@ -31,8 +33,7 @@ class Axis:
 
     @property
     def labels(self) -> list[tuple[float, str]]:
-        years = all(1900 <= tick <= 2100 for tick in self.ticks)
-        return [(self.at(tick), f"{tick:z.10g}" if years else f"{tick:z,.10g}") for tick in self.ticks]
+        return list(zip(map(self.at, self.ticks), self.names or (f"{tick:z,.10g}" for tick in self.ticks), strict=True))
 
 
 def axis(values: Iterable[float], *, log: bool = False, exact: bool = False, steps: int = MOST_STEPS) -> Axis:
@@ -53,6 +54,18 @@ def axis(values: Iterable[float], *, log: bool = False, exact: bool = False, ste
     if exact:
         return Axis(low, high, tuple(filter(Axis(low, high, ()).holds, ticks)))
     return Axis(ticks[0], ticks[-1], ticks)
+
+
+def calendar(years: Iterable[float]) -> Axis:
+    """A scale of fractional years, with ticks at the starts of quarters or of years."""
+    finite = [year for year in years if 1 <= year < 9000] or [2000.0]
+    for step in (0.25, 0.5, 1, 2, 5, 10, 100, 10_000):
+        first, last = math.floor(min(finite) / step), math.floor(max(finite) / step) + 1
+        if last - first <= 4:
+            break
+    ticks = tuple(position * step for position in range(first, last + 1))
+    names = (f"{month_abbr[int(12 * (tick % 1)) + 1] if step < 1 else ''} {int(tick)}".strip() for tick in ticks)
+    return Axis(ticks[0], ticks[-1], ticks, names=tuple(names))
 
 
 def _logarithmic(low: float, high: float, steps: int) -> Axis:

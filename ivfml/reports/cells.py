@@ -43,6 +43,8 @@ def rounding(values: Iterable[Cell]) -> Format:
     numbers = [value for value in values if is_number(value) and math.isfinite(value)]
     if all(number == round(number) for number in numbers):
         return _whole
+    if all(number == round(number, 1) for number in numbers) and max(map(abs, numbers)) > 2:
+        return partial(_decimal, places=1)
     typical = median(abs(number) for number in numbers if number)
     return partial(_decimal, places=4 - bisect_right((0.02, 2, 100), typical))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from ivfml.exhibits import Chart, Forest, Series
-from ivfml.reports.axes import Axis, axis
+from ivfml.reports.axes import Axis, axis, calendar
 from ivfml.reports.cells import Shown, rounding, show
 
 COLOURS = 6
@@ -76,6 +76,8 @@ def plot(chart: Chart) -> Plot:
         across = up = across + up
     y = axis(chart.y_range or up, exact=chart.y_range is not None)
     x = y if chart.diagonal and not chart.log_x else axis(across, log=chart.log_x)
+    if chart.x_label == "Year":
+        x = calendar(across)
 
     tallest = max((height for series in bars for height in series.y if height > 0), default=1)
     floor = Axis(0, tallest * 100 / HISTOGRAM_HEIGHT, ())

@@ -56,9 +56,10 @@ def answer(serving: Champion, rows: Sequence[Patient], explain: bool) -> list[An
 
 def needed(model: Model, patient: Patient, reason: str) -> list[str]:
     """For a patient who got no number, the blank inputs that she cannot do without. None if she is out of scope."""
-    blank = [each for each in model.inputs if patient.get(each.column.name) in (None, "")]
-    always = [each.column.name for each in blank if each.required and each.column.required]
-    return always or [each.column.name for each in blank if f" {reason}".endswith(f" {each.column.name} is needed")]
+    blank = {each.column.name: each for each in model.inputs if patient.get(each.column.name) in (None, "")}
+    if always := [name for name, each in blank.items() if each.required and each.column.required]:
+        return always
+    return [name for name in blank if f" {reason}".endswith((f" {name} is needed", f" {name} is blank"))]
 
 
 class Singles:

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ivfml.exhibits import Chart, Forest, ForestRow, Section, Series, Table, Text
-from ivfml.reports.axes import axis
+from ivfml.reports.axes import axis, calendar
 from ivfml.reports.cells import formatted, grid
 from ivfml.reports.charts import ladder, plot
 from ivfml.reports.page import render_page, write_report
@@ -77,13 +77,17 @@ def test_shading_is_also_told_by_marks():
     [
         ([0, 1], False, ["0", "0.2", "0.4", "0.6", "0.8", "1"]),
         ([0.13, 0.58], False, ["0.1", "0.2", "0.3", "0.4", "0.5", "0.6"]),
-        ([2019, 2024], False, ["2019", "2020", "2021", "2022", "2023", "2024"]),
         ([0.6, 4], True, ["0.5", "0.7", "1", "1.5", "2", "3", "5"]),
         ([3, 50_000], True, ["1", "10", "100", "1,000", "10,000", "100,000"]),
     ],
 )
 def test_ticks_are_round_numbers(values, log, labels):
     assert [label for _, label in axis(values, log=log).labels] == labels
+
+
+def test_time_is_marked_by_the_calendar():
+    assert calendar([2024.6, 2025.6]).names == ("Jul 2024", "Jan 2025", "Jul 2025", "Jan 2026")
+    assert calendar([2019.1, 2025.6]).names == ("2018", "2020", "2022", "2024", "2026")
 
 
 @EXAMPLES

@@ -4,6 +4,8 @@ import time
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from ivfml.cli.serve import serve
+from ivfml.errors import UsageError
 from ivfml.operations import reviews
 from ivfml.web.roles import Kind, Role
 from tests.web.network import MARKUP, MODELS, PATIENT
@@ -165,6 +167,13 @@ def test_a_withdrawn_version_returns_only_by_an_override_that_stays_visible(site
     assert 'name="override"' in refused.text
     assert user.submit(f"{model}/rollback", version=1, reason="Audit over", override="on").status_code == 200
     assert "Audit over" in user.get("/clinics/harbour/counselling/one-or-two").text
+
+
+def test_plain_http_is_not_offered_beyond_this_machine(site, monkeypatch):
+    monkeypatch.chdir(site.root)
+    monkeypatch.setattr("ivfml.web.app.listen", lambda *_: pytest.fail("It tried to listen."))
+    with pytest.raises(UsageError, match="HTTPS"):
+        serve(host="0.0.0.0")
 
 
 def test_a_reviewer_token_decides_under_its_own_name(site):

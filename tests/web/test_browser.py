@@ -141,6 +141,13 @@ def test_no_page_is_wider_than_a_phone(page):
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
 
 
+def test_serve_refuses_a_busy_port(server):
+    port = server.address.rpartition(":")[2]
+    refused = subprocess.run([*IVFML, "serve", "--port", port], cwd=server.root, capture_output=True, text=True)
+    assert refused.returncode == 2
+    assert "--port" in refused.stderr
+
+
 def test_the_commands_act_on_a_running_server(server):
     assert server.address.startswith("http://127.0.0.1:")
     token = server.run("tokens", "add", "emr", "--clinic", "harbour").strip()

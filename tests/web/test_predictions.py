@@ -104,6 +104,11 @@ def test_a_doubtful_hcg_is_never_low_risk(site, change):
     assert not chances(answer)
 
 
+def test_a_missing_hcg_is_bad_input(site):
+    answer = site.software().post(f"{MODELS}/ectopic/predict", json=PATIENT | {"hcg21": None})
+    assert (answer.status_code, answer.json()["detail"]) == (422, "hcg21: is needed")
+
+
 def test_a_patient_out_of_scope_gets_a_reason(site):
     answer = site.software().post(f"{MODELS}/live_birth/predict", json=PATIENT | {"donor_eggs": True}).json()
     assert (answer["p_live_birth"], answer["reason"]) == (None, "Donor eggs")
