@@ -63,26 +63,29 @@ def speed(replications: int, cores: int | None) -> None:
     start = time.perf_counter()
     run_study(effects=[], replications=replications, cores=cores)
     wall = time.perf_counter() - start
-    sample, ours = [], []
+    sample, ours, cpu, sampled = [], [], 0.0, min(TMB_SAMPLE, replications)
     for size in SIZES:
-        for number in range(TMB_SAMPLE):
+        for number in range(sampled):
+            start = time.process_time()
             data = cohort(Design(), Scenario(size, "none", 0.0), 0, number)
+            ours += compare_cohort(Design(), data).llf.values()
+            cpu += time.process_time() - start
             rows = data.rows
             columns = {"U": rows.uterus[1], "E": rows.embryo[1], "P": rows.uterus[2], "embryos": rows.transferred}
             grades = {f"grade{slot + 1}": values for slot, values in enumerate(rows.own[0])}
             sample.append(pd.DataFrame({"set": len(sample), "births": rows.births, **columns, **grades}))
-            ours += compare_cohort(Design(), data).llf.values()
     peer = run_peer("study", pd.concat(sample), repeats=1)
-    seconds = peer["seconds"] * replications / TMB_SAMPLE
+    seconds = peer["seconds"] * replications / sampled
     print("| Work | ivfml, wall s | Cores | TMB, CPU s | Ratio | Target |\n|---|--:|--:|--:|--:|--:|")
     print(
         f"| Table 2: {4 * len(SIZES) * replications:,} EU fits | {wall:.1f} | {cores or os.cpu_count()} "
         f"| {seconds:.0f} | {seconds / wall:.1f}x | 20x |"
     )
-    gaps = np.array(ours) - np.ravel(peer["llf"])
+    gaps = np.array(ours) - np.ravel(peer["llf"], order="F")
     print(
         f"\nTMB is timed on one core, on {len(ours)} of the fits, without simulation or standard errors. On those, our "
-        f"log-likelihood less its own runs from {gaps.min():.4f} to {gaps.max():.4f}."
+        f"log-likelihood less its own runs from {gaps.min():.4f} to {gaps.max():.4f}, and TMB takes "
+        f"{peer['seconds'] / cpu:.1f} times our CPU seconds."
     )
 
 

@@ -78,7 +78,9 @@ class Rows:
 
     def uterus_logit(self, coefficients: Floats) -> Floats:
         logit: Floats = coefficients @ self.uterus
-        return logit if self.offset is None else logit + self.offset
+        if self.offset is not None:
+            logit += self.offset
+        return logit
 
     @cached_property
     def born(self) -> Ints | slice:

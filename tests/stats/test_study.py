@@ -28,11 +28,11 @@ def test_with_random_effects_patients_return_only_after_a_failure():
 
 
 def test_a_small_study_agrees_with_the_papers_tables():
-    found = tables(stats.run_study(sizes=[1600], effects=[0.3], replications=200, cores=1))
-    # Three standard errors of 200 replications. benchmarks/study_tables.py runs the paper's 6,000.
-    assert found["type-1-error"]["Bonferroni"][0] == pytest.approx(0.038, abs=0.04)
-    assert found["assignment-e"][0.3][0] == pytest.approx(0.864, abs=0.073)
-    assert found["assignment-u"][0.3][0] == pytest.approx(0.835, abs=0.079)
+    found = tables(stats.run_study(sizes=[1600], effects=[0.3], replications=400, cores=1))
+    # Three standard errors of 400 replications. benchmarks/study_tables.py runs the paper's 6,000.
+    assert found["type-1-error"]["Bonferroni"][0] == pytest.approx(0.038, abs=0.029)
+    assert found["assignment-e"][0.3][0] == pytest.approx(0.864, abs=0.052)
+    assert found["assignment-u"][0.3][0] == pytest.approx(0.835, abs=0.056)
 
 
 def test_results_depend_on_the_seed_and_not_on_the_cores(monkeypatch):
