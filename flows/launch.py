@@ -3,7 +3,7 @@
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from ivfml.flows import server
+from ivfml.flows import cluster, server
 from ivfml.flows.progress import PROGRESS, Progress
 from ivfml.operations import settling, status
 from ivfml.operations.mirror import MirrorError
@@ -15,7 +15,9 @@ from ivfml.tasks import workers
 from ivfml.workspace import changes
 
 
-def retrain(network: Network, request: Request, progress: Progress | None = None) -> list[Retrained]:
+def retrain(
+    network: Network, request: Request, progress: Progress | None = None, *, publish: bool = True
+) -> list[Retrained]:
     """Bring every requested model up to date. One run works at a time; another waits for it."""
     progress = progress or Progress()
     with network.record.lock("retrain", lambda: progress.notice("Waiting for another retraining to finish.")):
@@ -29,7 +31,7 @@ def retrain(network: Network, request: Request, progress: Progress | None = None
             network.mirror.catch_up()
         except MirrorError as error:
             progress.notice(str(error))
-        if not request.reproduce:
+        if publish and not request.reproduce:
             settling.publish_metrics(network)
     return sorted(results, key=status.in_order)
 
@@ -54,6 +56,7 @@ def _run(plan: Plan, progress: Progress) -> list[Retrained]:
         name = f"{'reproduce' if plan.request.reproduce else 'retrain'} {clinics[:60]} at {plan.request.revision[:8]}"
         runner = _runner(pool, services.dask_address)
         with prefect.connected():
+            prefect.mark_killed_runs(flow.name, workspace=str(network.root))
             results: list[Retrained] = flow.with_options(task_runner=runner, flow_run_name=name)(
                 str(network.root), plan.request
             )
@@ -67,4 +70,6 @@ def _runner(pool: workers.Pool | None, dask_address: str | None) -> Any:
         return ThreadPoolTaskRunner(max_workers=pool.size)
     from prefect_dask.task_runners import DaskTaskRunner
 
+    assert dask_address
+    cluster.require_workers(dask_address)
     return DaskTaskRunner(address=dask_address)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from prefect import flow, get_client
+from prefect.artifacts import create_table_artifact
 from prefect.client.schemas.filters import TaskRunFilter
 from prefect.client.schemas.objects import TERMINAL_STATES
 from prefect.futures import PrefectFuture, as_completed
@@ -20,7 +21,7 @@ from ivfml.operations.network import Network
 from ivfml.operations.orders import Fit
 from ivfml.operations.planning import Item, Plan, Request
 from ivfml.operations.quality import Quality
-from ivfml.operations.settling import Retrained
+from ivfml.operations.settling import REFUSED, Retrained
 from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import Result
 from ivfml.tasks import retraining as tasks
@@ -60,6 +61,7 @@ class _Run:
             if pool := POOL.get():
                 pool.close()
         self.progress.stage("Finishing")
+        create_table_artifact([_line(result) for result in self.results], "results", "What this run trained.")
         _await_task_records(self.tasks)
         return self.results
 
@@ -90,7 +92,7 @@ class _Run:
             if fault := self.faults.get(item.export.digest):
                 unfit.append((item, _failed(item, [fault], final=False)))
             elif refusals := self.checks[item.export.digest].report.refusals:
-                unfit.append((item, _failed(item, ["The export was refused.", *refusals], final=True)))
+                unfit.append((item, _failed(item, [REFUSED, *refusals], final=True)))
             else:
                 running[tasks.fit.submit(f"fit {item.name}", tasks.Sealed(self.plan.fit_order(item, self.checks)))] = (
                     item
@@ -130,6 +132,16 @@ class _Run:
 def _failed(item: Item, reasons: list[str], *, final: bool) -> Fit:
     about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage}
     return Fit(result=Result(**about, verdict=Verdict.ERROR, reasons=reasons, final=final))
+
+
+def _line(result: Retrained) -> dict[str, object]:
+    return {
+        "Model": f"{result.clinic}.{result.family}",
+        "Verdict": result.verdict.value,
+        "Version": result.version,
+        "Champion": result.champion,
+        "This run": ", ".join(result.decisions),
+    }
 
 
 def _await_task_records(count: int) -> None:

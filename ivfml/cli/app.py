@@ -11,8 +11,10 @@ from ivfml.cli.monitor import monitor
 from ivfml.cli.predict import predict
 from ivfml.cli.retrain import retrain, status
 from ivfml.cli.reviews import approve, history, reject, review, rollback
+from ivfml.cli.schedule import schedule, ui
 from ivfml.cli.serve import serve
 from ivfml.cli.study import study
+from ivfml.cli.upkeep import backup, doctor, move, restore, upgrade
 from ivfml.cli.users import tokens, users
 from ivfml.cli.validate import validate
 from ivfml.cli.workspace import add, demo, init, quality
@@ -23,6 +25,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Models": [retrain, status, monitor],
     "Decisions": [review, approve, reject, rollback, history],
     "Use": [predict, serve],
+    "Upkeep": [schedule, ui, doctor, backup, restore, upgrade, move],
     "Research": [analyse, study, validate],
 }
 GROUPS = {"users": users, "tokens": tokens}

@@ -9,6 +9,7 @@ from ivfml.reports.dossier import render_dossier
 from ivfml.training.report import TrainingReport
 
 DOSSIER = "dossier.html"
+MOST_COMPARED = 20
 
 
 def documents(record: PromotionRecord, version: Version) -> dict[str, str]:
@@ -28,7 +29,7 @@ def documents(record: PromotionRecord, version: Version) -> dict[str, str]:
     }
     if override := record.standing(result.clinic, result.family).override(result.version):
         facts = {"Gate overridden by": override} | facts
-    others = _beside_other_clinics(result, record.results(family=result.family))
+    others = _beside_other_clinics(result, record.results(family=result.family, most=MOST_COMPARED))
     return {
         DOSSIER: render_dossier(report, model, facts, version=result.version, other_clinics=others),
         "model_card.md": model_card(report, model, facts),
@@ -47,7 +48,10 @@ def _beside_other_clinics(own: Result, latest: list[Result]) -> list[Exhibit]:
         Forest(
             name="other-clinics",
             title="AUC of each clinic's latest model",
-            note="Each was validated at its own clinic. Patients differ, so this does not rank clinics or models.",
+            note=(
+                "Each was validated at its own clinic. Patients differ, so this does not rank clinics or models. "
+                f"Only the {MOST_COMPARED} clinics that were retrained last can appear."
+            ),
             x_label="AUC",
             reference=0.5,
             rows=[

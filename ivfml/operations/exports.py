@@ -1,5 +1,6 @@
 """From a stored export to its accepted rows, on whichever machine needs them."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from ivfml.data.accepted import read_export, rebuild_export
@@ -14,9 +15,6 @@ from ivfml.operations.network import Network
 from ivfml.operations.quality import Quality
 from ivfml.workspace.snapshot import StoredExport
 from ivfml.workspace.store import Store
-
-# A clinic's own export and those of the clinics that lend to it.
-EXPORTS_KEPT = 8
 
 
 def fetch(store: Store, export: StoredExport) -> list[Source]:
@@ -34,10 +32,11 @@ def unchecked(store: Store, export: StoredExport) -> Export:
     )
 
 
-def accepted(store: Store, check: Quality) -> Export:
+def accepted(store: Store, check: Quality, kept: int = 1) -> Export:
+    """The `kept` exports that were asked for last stay in memory."""
     if not check.accepted:
         raise ExportRefusedError(f"The export was refused. {' '.join(check.report.refusals)}")
-    return _rebuilt(store.model_dump_json(), check.model_dump_json())
+    return _remembering(kept)(store.model_dump_json(), check.model_dump_json())
 
 
 def current(network: Network, export: StoredExport) -> Export:
@@ -46,7 +45,11 @@ def current(network: Network, export: StoredExport) -> Export:
     return accepted(store, check) if check else prepare(unchecked(store, export))
 
 
-@lru_cache(maxsize=EXPORTS_KEPT)
+@lru_cache(maxsize=1)
+def _remembering(kept: int) -> Callable[[str, str], Export]:
+    return lru_cache(maxsize=kept)(_rebuilt)
+
+
 def _rebuilt(store_json: str, check_json: str) -> Export:
     check = Quality.model_validate_json(check_json)
     export = check.export

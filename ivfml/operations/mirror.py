@@ -13,7 +13,7 @@ from sqlalchemy import URL, make_url
 
 from ivfml.errors import IvfmlError, WorkspaceError
 from ivfml.registry.database import BusyError
-from ivfml.registry.entries import Standing
+from ivfml.registry.entries import Decision, Standing
 from ivfml.registry.record import PromotionRecord
 
 if TYPE_CHECKING:
@@ -30,15 +30,18 @@ class Mirror:
     def __init__(self, record: PromotionRecord, root: Path, uri: str | None) -> None:
         self._record = record
         # MLflow's own default, so that a script run in the workspace finds the models without any setting.
-        self._database = None if uri else root / "mlflow.db"
-        self.uri = uri or str(URL.create("sqlite", database=str(self._database)))
+        self.database = None if uri else root / "mlflow.db"
+        self.uri = uri or str(URL.create("sqlite", database=str(self.database)))
         self._target = make_url(uri).render_as_string(hide_password=True) if uri else EMBEDDED
 
     @property
     def behind(self) -> bool:
-        if self._database and not self._database.exists():
+        if self.database and not self.database.exists():
             return bool(self._record.decisions())
-        return bool(self._record.unmirrored(self._target))
+        return bool(self.owed())
+
+    def owed(self) -> list[Decision]:
+        return list(self._record.unmirrored(self._target).values())
 
     def catch_up(self, *, wait: bool = True, everything: bool = False) -> None:
         """`everything` goes over what is marked too, to repair a registry that was changed by hand."""
@@ -52,7 +55,7 @@ class Mirror:
                 for decision in pending.values():
                     touched.setdefault((decision.clinic, decision.family), set()).add(decision.version)
                 for model, versions in touched.items():
-                    self._copy(tracker, self._record.standing(*model), versions)
+                    self._copy(tracker, self._record.standing(*model), versions, everything)
                 self._record.mark_mirrored(self._target, max(pending))
 
     @contextmanager
@@ -67,9 +70,9 @@ class Mirror:
             from ivfml.registry import tracking
 
             try:
-                if self._database and not self._database.exists():
+                if self.database and not self.database.exists():
                     self._record.mark_mirrored(self._target, 0)
-                    tracking.create_database(self._database)
+                    tracking.create_database(self.database)
                 yield tracking.Tracker(self.uri)
             except IvfmlError:
                 raise
@@ -80,17 +83,20 @@ class Mirror:
                     "still serve; the next command brings it up to date."
                 ) from error
 
-    def _copy(self, tracker: "Tracker", standing: Standing, versions: set[int]) -> None:
+    def _copy(self, tracker: "Tracker", standing: Standing, versions: set[int], verify: bool) -> None:
         from ivfml.operations.documents import documents
 
         known = tracker.numbers(standing.name)
         numbers: dict[int | None, str | None] = {None: None}
         for fingerprint, result in self._record.trained(standing.clinic, standing.family).items():
             assert result.version
-            if fingerprint not in known:
+            if verify or fingerprint not in known:
                 version = self._record.version(standing.clinic, standing.family, result.version)
                 assert version
-                known[fingerprint] = tracker.register(standing.name, version, documents(self._record, version))
+                if fingerprint not in known:
+                    known[fingerprint] = tracker.register(standing.name, version, documents(self._record, version))
+                elif tracker.model(standing.name, known[fingerprint]) != version.model:
+                    tracker.replace_files(standing.name, known[fingerprint], version, documents(self._record, version))
             numbers[result.version] = known[fingerprint]
             if result.version in versions:
                 tracker.describe(standing, result.version, known[fingerprint])

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ivfml.errors import IvfmlError
 from ivfml.exhibits import Record, Section
+from ivfml.operations.code import code_version
 from ivfml.operations.network import Network
 from ivfml.promotion.verdict import Monitoring
 from ivfml.registry.entries import now
@@ -42,13 +43,15 @@ def latest(network: Network, clinic: str | None = None) -> list[Watch]:
     return [each for each in watches if network.record.champion(each.clinic, each.family) == each.version]
 
 
-def monitor(network: Network, clinic: str | None = None, family: str | None = None) -> Iterator[Watch | Unwatched]:
-    """Monitor champions on their clinics' current exports, and store each result. No champion is changed."""
-    from ivfml.families.model import Model
-    from ivfml.operations import exports
-    from ivfml.training import monitoring
+def monitor(
+    network: Network, clinic: str | None = None, family: str | None = None, *, only_new: bool = False
+) -> Iterator[Watch | Unwatched]:
+    """Monitor champions on their clinics' current exports, and store each result. No champion is changed.
+
+    `only_new` passes over those whose stored result is for the same version, export, policy and code.
+    """
     from ivfml.workspace import changes
-    from ivfml.workspace.snapshot import Snapshot
+    from ivfml.workspace.snapshot import Snapshot, digest
 
     network.require(clinic, family)
     changes.commit_settings(network.root)
@@ -58,6 +61,14 @@ def monitor(network: Network, clinic: str | None = None, family: str | None = No
         clinic, family, version = standing.clinic, standing.family, standing.champion
         if version is None or clinic not in snapshot.exports:
             continue
+        key = digest(version, snapshot.exports[clinic].digest, snapshot.params.policy(family), code_version())
+        if only_new and network.record.latest_key(WATCH, clinic, family) == key:
+            continue
+        # Not before, so that a run with nothing new stays quick.
+        from ivfml.families.model import Model
+        from ivfml.operations import exports
+        from ivfml.training import monitoring
+
         try:
             if clinic not in read:
                 read = {clinic: exports.current(network, snapshot.exports[clinic])}
@@ -67,7 +78,7 @@ def monitor(network: Network, clinic: str | None = None, family: str | None = No
             yield Unwatched(clinic=clinic, family=family, version=version, error=str(error))
             continue
         watch = Watch(clinic=clinic, family=family, version=version, monitoring=found)
-        network.record.append(notes=[Note(WATCH, clinic, family, str(version), watch)])
+        network.record.append(notes=[Note(WATCH, clinic, family, key, watch)])
         yield watch
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Self
 
 from ivfml.data.mistakes import nearest
-from ivfml.errors import IvfmlError, UsageError
+from ivfml.errors import IvfmlError, UsageError, WorkspaceError
 from ivfml.families.options import FAMILY_NAMES
 from ivfml.offline import go_offline
 from ivfml.operations.mirror import Mirror, MirrorError
-from ivfml.registry.database import BusyError
+from ivfml.registry.copying import is_empty
+from ivfml.registry.database import EMBEDDED_FILE, BusyError
 from ivfml.registry.entries import Standing, Version
 from ivfml.registry.record import PromotionRecord
 from ivfml.workspace import folder
@@ -39,6 +40,11 @@ class Network:
         go_offline()
         root = folder.find(path or Path.cwd())
         state, services = folder.state(root), Services.load(root)
+        if services.record_url and (state / EMBEDDED_FILE).exists() and not is_empty(PromotionRecord(None, state)):
+            raise WorkspaceError(
+                "This workspace has a promotion record of its own, and record_url names another. Run `ivfml move` to "
+                "carry it over to the team's services or, to stay embedded, blank the addresses in services.yaml."
+            )
         record = PromotionRecord(services.record_url, state)
         network = cls(root, state, services, record, Mirror(record, root, services.mlflow_uri))
         if catch_up:
@@ -69,7 +75,7 @@ class Network:
         return self.record.standing(clinic, family)
 
     def version(self, clinic: str, family: str, version: int) -> Version:
-        self.require(clinic, family)
         if 0 < version < 2**31 and (found := self.record.version(clinic, family, version)):
             return found
+        self.require(clinic, family)
         raise NotFoundError(f"{clinic}.{family} has no version {version}. `ivfml history` lists its versions.")

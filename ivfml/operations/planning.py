@@ -72,6 +72,12 @@ class Plan:
         return Store.of(self.network.root)
 
     @cached_property
+    def _lenders(self) -> dict[str, list[StoredExport]]:
+        exports, params = self.snapshot.exports, self.snapshot.params
+        sizes = {name: each.size for name, each in exports.items() if params.clinic(name).share}
+        return {clinic: [exports[donor] for donor in donors(clinic, sizes, params.methods)] for clinic in exports}
+
+    @cached_property
     def checks(self) -> dict[str, Quality | CheckOrder]:
         """For each export that the due models need, by digest: its check, or the order that will make one."""
         needed = {export.digest: export for item in self.due for export in (item.export, *item.donors)}
@@ -117,8 +123,7 @@ class Plan:
             then = self._snapshot_at(recorded.lineage.revision).exports
             lending = [then[donor] for donor in recorded.lineage.donors]
         else:
-            sizes = {name: each.size for name, each in self.snapshot.exports.items() if params.clinic(name).share}
-            lending = [self.snapshot.exports[donor] for donor in donors(clinic, sizes, params.methods)]
+            lending = self._lenders[clinic]
         lineage = Lineage(
             revision=self.snapshot.revision,
             export=export.hashes,

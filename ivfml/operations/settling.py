@@ -12,6 +12,7 @@ from ivfml.registry.record import Note
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import digest
 
+REFUSED = "The export was refused."
 HEADLINE = (
     "n",
     "auc",

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -66,11 +66,13 @@ def check(order: CheckOrder) -> Quality:
 @_guarded
 def fit(order: FitOrder) -> Fit:
     against = order.lineage.against
-    lent = {donor.clinic: _if_readable(exports.accepted, order.store, donor) for donor in order.donors}
+    # Every fit reads the same lenders in turn, so room for one too few would keep none of them.
+    accepted = partial(exports.accepted, kept=order.options.borrowing.clinics + 2)
+    lent = {donor.clinic: _if_readable(accepted, order.store, donor) for donor in order.donors}
     job = Job(
         clinic=order.own.clinic,
         family=order.family,
-        export=exports.accepted(order.store, order.own),
+        export=accepted(order.store, order.own),
         options=order.options,
         policy=order.policy,
         seed=order.lineage.seed,

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from ivfml.errors import IvfmlError, UsageError, WorkspaceError
 
 FORMAT = 1
+EMBEDDED_FILE = "record.db"
 SCHEMA = sql.MetaData()
 
 
@@ -125,7 +126,7 @@ class Database:
 
 def _engine(url: str | None, state: Path) -> sql.Engine:
     if url is None:
-        embedded = sql.URL.create("sqlite", database=str(state / "record.db"))
+        embedded = sql.URL.create("sqlite", database=str(state / EMBEDDED_FILE))
         return sql.create_engine(embedded, connect_args={"timeout": 60}, hide_parameters=True, max_overflow=-1)
     if not url.startswith("postgresql"):
         raise UsageError("record_url must be a PostgreSQL URL, such as postgresql+psycopg://ivfml@host/ivfml.")

@@ -89,23 +89,31 @@ class PromotionRecord(Database):
         rows = self._rows(query.where(*_equal(VERSIONS, clinic=clinic, family=family)))
         return {row.fingerprint: Result.model_validate_json(row.result) for row in rows}
 
-    def results(self, clinic: str | None = None, family: str | None = None) -> list[Result]:
-        """The current result of each model."""
-        return [Result.model_validate_json(body) for body in self.current(RESULT, clinic, family)]
+    def results(self, clinic: str | None = None, family: str | None = None, *, most: int | None = None) -> list[Result]:
+        """The current result of each model, or of the `most` that were retrained last."""
+        return [Result.model_validate_json(body) for body in self.current(RESULT, clinic, family, most)]
 
     def clinics(self) -> set[str]:
         return {row.clinic for row in self._rows(sql.select(NOTES.c.clinic).where(NOTES.c.kind == RESULT).distinct())}
 
-    def current(self, kind: str, clinic: str | None = None, family: str | None = None) -> list[str]:
+    def current(
+        self, kind: str, clinic: str | None = None, family: str | None = None, most: int | None = None
+    ) -> list[str]:
         """The JSON of the latest note of this kind about each clinic and family."""
-        latest = sql.select(sql.func.max(NOTES.c.id)).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family))
-        query = sql.select(NOTES.c.body).where(NOTES.c.id.in_(latest.group_by(NOTES.c.clinic, NOTES.c.family)))
+        last = sql.func.max(NOTES.c.id)
+        latest = sql.select(last).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family))
+        latest = latest.group_by(NOTES.c.clinic, NOTES.c.family).order_by(last.desc()).limit(most)
+        query = sql.select(NOTES.c.body).where(NOTES.c.id.in_(latest))
         return [row.body for row in self._rows(query.order_by(NOTES.c.clinic, NOTES.c.family))]
 
     def notes(self, kind: str, clinic: str, family: str = "", key: str | None = None) -> list[str]:
         """The JSON of every such note, latest first."""
         query = sql.select(NOTES.c.body).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family, key=key))
         return [row.body for row in self._rows(query.order_by(NOTES.c.id.desc()))]
+
+    def latest_key(self, kind: str, clinic: str, family: str) -> str | None:
+        query = sql.select(NOTES.c.key).where(*_equal(NOTES, kind=kind, clinic=clinic, family=family))
+        return next((row.key for row in self._rows(query.order_by(NOTES.c.id.desc()).limit(1))), None)
 
     def unmirrored(self, target: str) -> dict[int, Decision]:
         """The decisions that `target` has not yet been told of, by position in the record."""

@@ -9,7 +9,10 @@ from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.utils import _initialize_tables
 from sqlalchemy import URL, create_engine
 
@@ -17,6 +20,7 @@ from ivfml.registry import artifacts, pyfunc
 from ivfml.registry.entries import Action, Standing, Version
 
 FINGERPRINT = "ivfml.fingerprint"
+MODEL = "model"
 
 
 def create_database(path: Path) -> None:
@@ -48,15 +52,29 @@ class Tracker:
         self.client = MlflowClient(uri, uri)
         self._embedded = uri.startswith("sqlite:")
 
-    def numbers(self, name: str) -> dict[str, str]:
-        """MLflow's number for each version, by fingerprint. It is ours too, unless someone registered by hand."""
-        numbers: dict[str, str] = {}
+    def versions(self, name: str) -> list[ModelVersion]:
+        found: list[ModelVersion] = []
         token = None
         while True:
             page = self.client.search_model_versions(f"name = '{name}'", page_token=token)
-            numbers |= {each.tags[FINGERPRINT]: str(each.version) for each in page if FINGERPRINT in each.tags}
+            found += page
             if not (token := page.token):
-                return numbers
+                return found
+
+    def numbers(self, name: str) -> dict[str, str]:
+        """MLflow's number for each version, by fingerprint. It is ours too, unless someone registered by hand."""
+        return {each.tags[FINGERPRINT]: str(each.version) for each in self.versions(name) if FINGERPRINT in each.tags}
+
+    def model(self, name: str, number: str) -> str | None:
+        """The JSON that MLflow would load for this version; None if the file is gone."""
+        files = self._files(self.client.get_model_version(name, number).run_id)
+        if not files.list_artifacts(f"{MODEL}/data"):
+            return None
+        with TemporaryDirectory() as scratch:
+            return Path(files.download_artifacts(f"{MODEL}/data/model.json", scratch)).read_text(encoding="utf-8")
+
+    def replace_files(self, name: str, number: str, version: Version, documents: Mapping[str, str]) -> None:
+        self._upload(self.client.get_model_version(name, number).run_id, version, documents)
 
     def register(self, name: str, version: Version, documents: Mapping[str, str]) -> str:
         """Log a run and then register it, so that a version never points at missing files."""
@@ -76,18 +94,14 @@ class Tracker:
             metrics=[Metric(key, value, moment, 0) for key, value in result.metrics.items()],
             params=[Param(key, value) for key, value in version.params.items()],
         )
-        with TemporaryDirectory() as scratch:
-            pyfunc.save(version.model, Path(scratch) / "model")
-            for file, text in documents.items():
-                (Path(scratch) / file).write_text(text, encoding="utf-8")
-            self.client.log_artifacts(run.info.run_id, scratch)
+        self._upload(run.info.run_id, version, documents)
         self.client.set_terminated(run.info.run_id)
         try:
             self.client.create_registered_model(name, {"clinic": result.clinic, "family": result.family})
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        source = f"{run.info.artifact_uri}/model"
+        source = f"{run.info.artifact_uri}/{MODEL}"
         return str(self.client.create_model_version(name, source, run.info.run_id, tags).version)
 
     def describe(self, standing: Standing, version: int, number: str) -> None:
@@ -108,6 +122,19 @@ class Tracker:
                 self.client.delete_registered_model_alias(name, alias)
             elif number is not None and present.get(alias) != number:
                 self.client.set_registered_model_alias(name, alias, number)
+
+    def _upload(self, run_id: str | None, version: Version, documents: Mapping[str, str]) -> None:
+        with TemporaryDirectory() as scratch:
+            pyfunc.save(version.model, Path(scratch) / MODEL)
+            for file, text in documents.items():
+                (Path(scratch) / file).write_text(text, encoding="utf-8")
+            self._files(run_id).log_artifacts(scratch)
+
+    def _files(self, run_id: str | None) -> ArtifactRepository:
+        """The client keeps these by run id alone, which a copy of a workspace shares with the original."""
+        assert run_id
+        uri = self.client.tracking_uri
+        return get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, uri, uri)
 
     def _experiment(self, name: str) -> str:
         if found := self.client.get_experiment_by_name(name):

@@ -1,7 +1,8 @@
 """Everything that writes to a workspace's git history."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
@@ -21,7 +22,8 @@ METRICS = "metrics.json"
 STARTER = (params.FILE, services.FILE, "dvc.yaml")
 GITIGNORE = f"""\
 # Patients' rows stay out of git, wherever in this folder they are saved.
-/{EXPORTS}/*/{DATA}/*
+# With a bare *, DVC would take the folder itself to be ignored, and push nothing.
+/{EXPORTS}/*/{DATA}/?*
 !/{EXPORTS}/*/{DATA}/*.dvc
 *.csv
 *.tsv
@@ -68,7 +70,7 @@ def add_export(root: Path, clinic: str, sources: Sequence[Source], layout: str, 
     check_name(clinic)
     home = root / EXPORTS / clinic
     names = _file_names(sources)
-    with _lock(root):
+    with writing(root):
         _commit_settings(root)
         (home / DATA).mkdir(parents=True, exist_ok=True)
         _keep_edited_copies(root, home / DATA, sources)
@@ -92,22 +94,28 @@ def add_export(root: Path, clinic: str, sources: Sequence[Source], layout: str, 
 
 def commit_settings(root: Path) -> bool:
     """Commit edited parameters, layouts and suites, so that a revision pins all that a result depends on."""
-    with _lock(root):
+    with writing(root):
         return _commit_settings(root)
 
 
 def commit_metrics(root: Path, text: str) -> None:
-    with _lock(root):
+    with writing(root):
         (root / METRICS).write_text(text, encoding="utf-8")
         git.commit(root, [METRICS], "Record the latest validation results")
 
 
+def commit_services(root: Path, addresses: services.Services) -> None:
+    with writing(root):
+        addresses.save_addresses(root)
+        git.commit(root, [services.FILE], "Move to the team's services")
+
+
 def _commit_settings(root: Path) -> bool:
-    params.Params.parse((root / params.FILE).read_text(encoding="utf-8-sig"))
+    _, named = params.Params.on_disk(root)
     _, committed = git.read(root, "HEAD", VERSIONED)
     suites = {*committed, *_relative(root, list((root / SUITES).glob("*")))}
     layouts = [path for path in committed if path.endswith(f"/{LAYOUT}") and (root / path).exists()]
-    paths = [params.FILE, *layouts, *(path for path in suites if is_suite(PurePosixPath(path)))]
+    paths = [*named, *layouts, *(path for path in suites if is_suite(PurePosixPath(path)))]
     return git.commit(root, paths, "Change the settings")
 
 
@@ -141,5 +149,15 @@ def _relative(root: Path, paths: Sequence[Path]) -> list[str]:
     return [path.relative_to(root).as_posix() for path in paths]
 
 
-def _lock(root: Path) -> FileLock:
-    return FileLock(folder.state(root) / "git.lock")
+@contextmanager
+def writing(root: Path) -> Iterator[None]:
+    """One writer at a time. Git's own locks outlive a killed process, so those that ours left are cleared."""
+    mark = folder.state(root) / "git.writing"
+    with FileLock(folder.state(root) / "git.lock"):
+        if mark.exists():
+            git.unlock(root)
+        mark.touch()
+        try:
+            yield
+        finally:
+            mark.unlink()

@@ -41,6 +41,16 @@ def read(root: Path, revision: str, wanted: Iterable[str]) -> tuple[str, dict[st
         }
 
 
+def tracked(root: Path) -> list[str]:
+    with Repo(root) as repo:
+        return [os.fsdecode(path) for path in repo.open_index()]
+
+
+def unlock(root: Path) -> None:
+    for lock in (root / ".git").rglob("*.lock"):
+        lock.unlink()
+
+
 def commit(root: Path, paths: Iterable[str], message: str) -> bool:
     """Commit these paths as they are on disk, and nothing else that is staged. False if none had changed."""
     with Repo(root) as repo:

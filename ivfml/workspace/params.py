@@ -1,14 +1,19 @@
 """params.yaml: everything, beside data and code, that decides a result."""
 
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from ivfml.data.layout import Extra
-from ivfml.data.mistakes import nearest, parse_yaml, validate
+from ivfml.data.mistakes import load_yaml, nearest, parse_yaml, validate
 from ivfml.data.settings import Checks
+from ivfml.errors import UsageError
 from ivfml.exhibits import Record
 from ivfml.families.options import FAMILY_NAMES, Options
+from ivfml.predictors.published_file import PublishedModel
 from ivfml.promotion.policy import Policy, policy_for
 
 FILE = "params.yaml"
@@ -21,6 +26,16 @@ def _family(name: str) -> str:
 
 
 FamilyName = Annotated[str, AfterValidator(_family)]
+
+
+def _published(written: str, read: Callable[[str], str]) -> PublishedModel:
+    path = posixpath.normpath(written)
+    if path.startswith(("/", "../")):
+        raise UsageError(
+            f"{FILE}: the published model {written} must be inside the workspace, so that git keeps it. "
+            "Copy it there, and give its path from the workspace's top folder."
+        )
+    return parse_yaml(PublishedModel, read(path), path)
 
 
 class ClinicParams(Record):
@@ -39,13 +54,32 @@ class Params(Record):
     clinics: dict[str, ClinicParams] = {}
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        params = parse_yaml(cls, text, FILE)
+    def parse(cls, read: Callable[[str], str]) -> Self:
+        """`read` gives a workspace's file by its path: params.yaml, and the published models that it names."""
+        written = load_yaml(read(FILE), FILE)
+        match written:
+            case {"methods": {"pre_treatment": {"published": list(published)}}}:
+                published[:] = [_published(each, read) if isinstance(each, str) else each for each in published]
+        params = validate(cls, written, FILE)
         for section, policy in params.gate.items():
             validate(Policy, params.gate.get("default", {}) | policy, f"{FILE}: gate: {section}")
         for clinic in params.clinics:
             params.checks_at(clinic)
         return params
+
+    @classmethod
+    def on_disk(cls, root: Path) -> tuple[Self, list[str]]:
+        """As they stand, committed or not, and the files that they were read from."""
+        paths = []
+
+        def read(path: str) -> str:
+            paths.append(path)
+            try:
+                return (root / path).read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeDecodeError) as error:
+                raise UsageError(f"Cannot read the workspace's {path} as UTF-8 text: {error}") from None
+
+        return cls.parse(read), paths
 
     @model_validator(mode="after")
     def _gate_names_families(self) -> Self:

@@ -1,6 +1,8 @@
 """services.yaml: where the record, MLflow, Prefect and the workers are. Only this differs between laptop and team."""
 
+import json
 import os
+import re
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -36,3 +38,14 @@ class Services(Record):
                 )
         given = {name: value for name in cls.model_fields if (value := os.environ.get(f"IVFML_{name.upper()}"))}
         return validate(cls, written.model_dump() | given, "the IVFML_ environment variables")
+
+    def save_addresses(self, root: Path) -> None:
+        """Write those that every member of a team shares, less any password, and keep the rest of the file."""
+        path = root / FILE
+        text = path.read_text(encoding="utf-8") if path.exists() else ""
+        for name in ("record_url", "mlflow_uri", "prefect_api"):
+            if address := getattr(self, name):
+                line = f"{name}: " + json.dumps(re.sub(r"(://[^:/@]*):.*@", r"\1@", address))
+                text, found = re.subn(f"(?m)^{name}:.*$", line.replace("\\", r"\\"), text)
+                text = text if found else f"{text.rstrip()}\n{line}\n"
+        path.write_text(text, encoding="utf-8")

@@ -77,10 +77,14 @@ class Snapshot:
 
         def text(path: str) -> str:
             if path not in files:
-                raise WorkspaceError(f"Revision {commit[:8]} lacks {path}. `ivfml add` writes a whole export.")
+                files.update(git.read(root, commit, [path])[1])
+            if path not in files:
+                raise WorkspaceError(
+                    f"Revision {commit[:8]} lacks {path}. Commit it or, for an export, use `ivfml add`."
+                )
             return files[path].decode("utf-8-sig")
 
-        params = Params.parse(text(FILE))
+        params = Params.parse(text)
         paths = [PurePosixPath(path) for path in sorted(files)]
         suites = {path.name: text(str(path)) for path in paths if is_suite(path)}
         exports = {}

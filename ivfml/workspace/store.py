@@ -1,9 +1,11 @@
 """DVC's store of exports: the only place, beside their working copies, that holds patients' rows."""
 
 import hashlib
+import io
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,27 +59,45 @@ class Store(Record):
             return content
         fault = "is damaged in DVC's cache" if cached.exists() else "is not in DVC's cache"
         if self.remote:
-            try:
-                if file.matches(content := self._download(self.remote, file)):
-                    return content
-                fault += " and is damaged on the remote"
-            except FileNotFoundError:
+            if (remote := self._download(clinic, file)) is None:
                 fault += " and is not on the remote (has `dvc push` been run?)"
-            except Exception as error:  # Each kind of remote has errors of its own.
-                raise UnavailableError(
-                    f"{clinic}: the DVC remote did not give {file.name} ({type(error).__name__})."
-                ) from None
+            elif file.matches(remote):
+                return remote
+            else:
+                fault += " and is damaged on the remote"
         raise WorkspaceError(
             f"{clinic}: {file.name} (MD5 {file.md5}) {fault}. Give the same file to `ivfml add` again to restore it."
         )
 
-    @staticmethod
-    def _download(remote: dict[str, Any], file: StoredFile) -> bytes:
+    def is_pushed(self, clinic: str, file: StoredFile) -> bool:
+        content = self._download(clinic, file)
+        return content is not None and file.matches(content)
+
+    def push(self, clinic: str, file: StoredFile) -> None:
+        """Unlike `dvc push`, this also replaces a damaged copy."""
+        if not self.is_pushed(clinic, file):
+            content = self.fetch(clinic, file)
+            with self._on_remote(clinic, file) as (filesystem, path):
+                filesystem.makedirs(filesystem.parent(path), exist_ok=True)
+                filesystem.upload_fobj(io.BytesIO(content), path, size=file.size)
+
+    def _download(self, clinic: str, file: StoredFile) -> bytes | None:
+        with self._on_remote(clinic, file) as (filesystem, path), suppress(FileNotFoundError):
+            return bytes(filesystem.cat_file(path))
+        return None
+
+    @contextmanager
+    def _on_remote(self, clinic: str, file: StoredFile) -> Iterator[tuple[Any, str]]:
         from dvc.fs import get_cloud_fs
 
-        kind, settings, folder = get_cloud_fs({}, **remote)
-        filesystem = kind(**settings)
-        return bytes(filesystem.cat_file(filesystem.join(folder, file.address)))
+        try:
+            kind, settings, folder = get_cloud_fs({}, **self.remote or {})
+            filesystem = kind(**settings)
+            yield filesystem, filesystem.join(folder, file.address)
+        except Exception as error:  # Each kind of remote has errors of its own.
+            raise UnavailableError(
+                f"{clinic}: the DVC remote cannot be used for {file.name} ({type(error).__name__})."
+            ) from None
 
 
 def create(root: Path, site: Path) -> None:

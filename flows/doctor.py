@@ -1,0 +1,203 @@
+"""A check-up of the settings, the services, and the agreement of record and registry. No check stops another."""
+
+import ipaddress
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from ivfml.errors import WorkspaceError
+from ivfml.exhibits import Record
+from ivfml.flows import cluster, scheduling
+from ivfml.flows.server import Server
+from ivfml.operations import serving, summary
+from ivfml.operations.faults import describe
+from ivfml.operations.network import Network
+from ivfml.workspace import folder, params, upstream
+from ivfml.workspace.services import Services
+from ivfml.workspace.snapshot import Snapshot
+from ivfml.workspace.store import Store
+
+LEAST_FREE_BYTES = 2**30
+PATIENCE_SECONDS = 30
+LISTED = 10
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAULT = "fault"
+
+
+class Finding(Record):
+    check: str
+    health: Health
+    detail: str
+
+
+class _ConcernError(Exception):
+    """It works, and should be looked at."""
+
+
+def examine(path: Path | None = None, *, repair: bool = False) -> Iterator[Finding]:
+    root = folder.find(path or Path.cwd())
+    yield _finding("parameters", partial(_parameters, root))
+    yield _finding("disk", partial(_disk, root))
+    yield _finding("git", partial(_git, root))
+    yield _finding("exports", partial(_exports, root))
+    yield _finding("webhook", _webhook)
+    yield (settings := _finding("services", partial(_services, root)))
+    if settings.health is Health.FAULT:
+        return
+    services = Services.load(root)
+    yield _finding("prefect", partial(_prefect, services))
+    yield _finding("dask", partial(_dask, root, services))
+    yield _finding("mlflow", partial(_mlflow, root, services))
+    yield (record := _finding("record", partial(_record, root)))
+    if record.health is not Health.FAULT:
+        yield _finding("agreement", partial(_agreement, root, repair))
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(check=name, health=Health.OK, detail=check())
+    except _ConcernError as concern:
+        return Finding(check=name, health=Health.WARNING, detail=str(concern))
+    except Exception as error:
+        return Finding(check=name, health=Health.FAULT, detail=describe(error))
+
+
+def _parameters(root: Path) -> str:
+    written, _ = params.Params.on_disk(root)
+    if unknown := written.clinics.keys() - {path.name for path in (root / folder.EXPORTS).glob("*")}:
+        raise WorkspaceError(f"{params.FILE} names clinics that have no export: {', '.join(sorted(unknown))}.")
+    return f"{params.FILE} is valid, and the workspace has format {folder.FORMAT}."
+
+
+def _disk(root: Path) -> str:
+    free = shutil.disk_usage(root).free
+    if free < LEAST_FREE_BYTES:
+        raise _ConcernError(f"Only {free / 2**20:,.0f} MiB is free.")
+    return f"{free / 2**30:,.0f} GiB is free."
+
+
+def _git(root: Path) -> str:
+    upstream.reach(root)
+    followed = upstream.followed(root)
+    return f"The remote '{followed[0]}' answers." if followed else "There is no remote to follow."
+
+
+def _exports(root: Path) -> str:
+    store, exports = Store.of(root), Snapshot.at(root).exports
+    files = [(clinic, file) for clinic, export in exports.items() for file in export.files]
+    faults = []
+    for clinic, file in files:
+        try:
+            store.fetch(clinic, file)
+        except WorkspaceError as error:
+            faults.append(str(error))
+    if faults:
+        raise WorkspaceError(_listed(faults))
+    if store.remote and (unpushed := sorted({clinic for clinic, file in files if not store.is_pushed(clinic, file)})):
+        raise _ConcernError(
+            f"The DVC remote lacks, or has damaged, the export of {', '.join(unpushed)}. Run `dvc push`."
+        )
+    return f"{len(files)} file(s) match their hashes{', on the remote too' if store.remote else ''}."
+
+
+def _webhook() -> str:
+    url = summary.webhook()
+    return f"Summaries go to {url.host}." if url else f"{summary.WEBHOOK} is not set here."
+
+
+def _services(root: Path) -> str:
+    services = Services.load(root)
+    addresses = {name: urlsplit(value) for name, value in services if isinstance(value, str)}
+    if not services.record_url and services.mlflow_uri:
+        raise _ConcernError("MLflow is shared and the record is not, so machines would disagree. Set record_url.")
+    if plain := [
+        name for name, url in addresses.items() if url.scheme in ("http", "tcp") and not _is_local(url.hostname)
+    ]:
+        raise _ConcernError(f"Not encrypted, so safe on a closed network only: {', '.join(plain)}.")
+    return f"Set: {', '.join(addresses)}." if addresses else "All are embedded."
+
+
+def _prefect(services: Services) -> str:
+    if not services.prefect_api:
+        return "Embedded."
+    server = Server.of(services.prefect_api)
+    found = scheduling.deployed(server)
+    _require_credential("Prefect", f"{server.api.rstrip('/')}/admin/version")
+    if found is None:
+        return "It answers. There is no schedule."
+    if not found.workers:
+        raise WorkspaceError("There is a schedule, and no worker is online. Run `ivfml schedule --work`.")
+    return f"The next run is at {found.next_run():%Y-%m-%d %H:%M %Z}, and {found.workers} worker(s) are online."
+
+
+def _dask(root: Path, services: Services) -> str:
+    if not services.dask_address:
+        return "Models are fitted in local processes."
+    workers = cluster.require_workers(services.dask_address, check_release=True)
+    if not Store.of(root).remote:
+        raise _ConcernError("There is no DVC remote, so only workers that see this disk can read the exports.")
+    return f"{workers} worker(s) run this release."
+
+
+def _mlflow(root: Path, services: Services) -> str:
+    if uri := services.mlflow_uri:
+        if uri.startswith("http"):
+            _require_credential("MLflow", f"{uri.rstrip('/')}/api/2.0/mlflow/registered-models/search")
+        return "It answers, and asks for a credential." if uri.startswith("http") else "It is used without a server."
+    from sqlalchemy import URL
+
+    from ivfml.registry import schema
+
+    database = root / "mlflow.db"
+    if database.exists() and schema.is_outdated(URL.create("sqlite", database=str(database))):
+        raise WorkspaceError("An older MLflow wrote its database. Run `ivfml upgrade`.")
+    return "Embedded."
+
+
+def _record(root: Path) -> str:
+    network = Network.open(root, catch_up=False)
+    standings = network.record.standings()
+    champions = [serving.champion(network, each.clinic, each.family) for each in standings if each.champion]
+    return (
+        f"It holds {sum(len(each.versions) for each in standings)} version(s), and {len(champions)} champion(s) load."
+    )
+
+
+def _agreement(root: Path, repair: bool) -> str:
+    from ivfml.operations.agreement import disagreements
+
+    network = Network.open(root, catch_up=False)
+    network.mirror.catch_up(everything=repair)
+    if found := disagreements(network):
+        remedy = "Delete the faulty versions in MLflow, then repair." if repair else "Run `ivfml doctor --repair`."
+        raise WorkspaceError(f"{_listed(found)} What serves is the record's. {remedy}")
+    return "MLflow has each version once, and the record's champions."
+
+
+def _require_credential(name: str, address: str) -> None:
+    try:
+        answer = httpx.get(address, timeout=PATIENCE_SECONDS)
+    except httpx.HTTPError as error:
+        raise WorkspaceError(f"{name}'s server does not answer ({type(error).__name__}).") from None
+    if answer.is_success:
+        raise WorkspaceError(f"{name}'s server answers without a credential. Turn on its authentication.")
+
+
+def _is_local(host: str | None) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
+
+
+def _listed(faults: list[str]) -> str:
+    return " ".join(faults[:LISTED]) + (f" And {len(faults) - LISTED} more." if len(faults) > LISTED else "")

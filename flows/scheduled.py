@@ -1,0 +1,111 @@
+"""The flow that a schedule runs: pull, retrain, monitor and tell."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.artifacts import create_table_artifact
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from ivfml.flows import launch
+from ivfml.flows.progress import Progress
+from ivfml.flows.scheduling import FLOW, WORKSPACE
+from ivfml.flows.server import Server
+from ivfml.operations import monitoring, summary
+from ivfml.operations.faults import describe
+from ivfml.operations.network import Network
+from ivfml.operations.planning import Request
+from ivfml.operations.summary import Entry, Summary
+from ivfml.registry.database import BusyError
+from ivfml.workspace import upstream
+
+
+@flow(
+    name=FLOW,
+    flow_run_name=lambda: f"scheduled {flow_run.scheduled_start_time:%Y-%m-%d %H:%M:%S}",
+    persist_result=False,
+)
+def scheduled() -> State[Any]:
+    """Pull the team's exports, retrain what is due, monitor the champions and send a summary."""
+    run = _Run(Path(os.environ[WORKSPACE]))
+    try:
+        told = run.complete()
+    except BusyError:
+        return _end(Completed, "Another scheduled run is still at work.", name="Skipped")
+    rows = [{"What": "fault", "Model": "", "Why": fault} for fault in told.faults]
+    rows += [
+        {"What": what, "Model": each.label, "Why": each.reason} for what, own in told.groups.items() for each in own
+    ]
+    create_table_artifact(rows or [{"What": "nothing to report"}], "summary", told.text)
+    return _end(Completed if told.ok else Failed, " ".join([told.text, *told.faults]))
+
+
+def _end(state: Callable[..., State[Any]], message: str, **more: str) -> State[Any]:
+    print(f"{flow_run.name}: {message}", flush=True)
+    return state(message=message, **more)
+
+
+@dataclass
+class _Run:
+    root: Path
+    trained: int = 0
+    errors: list[Entry] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    def complete(self) -> Summary:
+        with self.noting_faults():
+            network = Network.open(self.root, catch_up=False)
+            with network.record.lock("schedule", _give_way):
+                self.work(network)
+                told = summary.summarise(network, self.trained, self.errors, self.faults)
+                if self.tell(told):
+                    summary.mark_told(network, told)
+                return told.model_copy(update={"faults": self.faults})
+        # Without the record there is nothing to tell but the fault.
+        self.tell(Summary(faults=self.faults))
+        return Summary(faults=self.faults)
+
+    def work(self, network: Network) -> None:
+        """A step that fails does not hold up the next: the champions are monitored even while git is down."""
+        with self.noting_faults():
+            Server.of(os.environ["IVFML_PREFECT_API"]).mark_killed_runs(FLOW, but=flow_run.id)
+        with self.noting_faults():
+            upstream.pull(self.root)
+            network = Network.open(self.root, catch_up=False)
+        with self.noting_faults():
+            # A commit here would set this clone apart from the team's history, to which each model points.
+            results = launch.retrain(network, Request(), Progress(), publish=not upstream.followed(self.root))
+            self.trained = sum(result.trained for result in results)
+            if network.mirror.behind:
+                self.faults.append("MLflow could not be updated. Champions still serve; see `ivfml doctor`.")
+        with self.noting_faults():
+            for each in monitoring.monitor(network, only_new=True):
+                if isinstance(each, monitoring.Unwatched):
+                    self.errors.append(Entry(**each.model_dump(exclude={"error"}), reason=each.error))
+
+    def tell(self, told: Summary) -> bool:
+        with self.noting_faults():
+            summary.send(told)
+            return True
+        return False
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Prefect stores the text of whatever a flow raises, so nothing is."""
+        try:
+            yield
+        except BusyError:
+            raise
+        except Exception as error:
+            if (fault := describe(error)) not in self.faults:
+                self.faults.append(fault)
+
+
+def _give_way() -> None:
+    raise BusyError

@@ -1,0 +1,92 @@
+"""`ivfml doctor`, `backup`, `restore`, `upgrade` and `move`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from ivfml.cli.console import AsJson, out, print_json, say, table, warn, working
+
+STYLES = {"ok": "green", "warning": "yellow", "fault": "bold red"}
+
+
+def doctor(
+    repair: Annotated[bool, typer.Option("--repair", help="First make MLflow agree with the record.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the settings, the services, and that MLflow agrees with the promotion record."""
+    from ivfml.flows.doctor import Health, examine
+
+    with working("Checking"):
+        findings = list(examine(repair=repair))
+    if as_json:
+        print_json({"checks": findings})
+    else:
+        drawn = table("Check", "Result", "")
+        for each in findings:
+            drawn.add_row(each.check, Text(each.health, STYLES[each.health]), each.detail)
+        out.print(drawn)
+    if any(each.health is Health.FAULT for each in findings):
+        raise typer.Exit(1)
+
+
+def backup(
+    archive: Annotated[Path, typer.Argument(metavar="FILE", help="A new file, such as ../network.tar.gz.")],
+    as_json: AsJson = False,
+) -> None:
+    """Save the history, every export, the promotion record and the users in one file."""
+    from ivfml.operations import backups
+    from ivfml.operations.network import Network
+
+    with working("Backing up"):
+        saved = backups.back_up(Network.open(catch_up=False), archive)
+    told = f"Saved {saved.versions} version(s), {saved.decisions} decision(s) and {saved.files} export file(s)."
+    _finish(saved, saved.gaps, as_json, f"{told} {archive} holds patients' rows: keep it as you keep the exports.")
+
+
+def restore(
+    archive: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="The back-up.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Make a workspace from a back-up."""
+    from ivfml.operations import backups
+
+    with working("Restoring"):
+        found = backups.restore(archive, folder.resolve())
+    told = f"Restored {found.versions} version(s), {found.decisions} decision(s) and {found.files} export file(s)."
+    _finish(found, found.gaps, as_json, f"{told} Next: cd {shlex.quote(str(folder))}, then `ivfml doctor`.")
+
+
+def upgrade(as_json: AsJson = False) -> None:
+    """After installing a new release: migrate MLflow's database, and check that every stored model opens."""
+    from ivfml.operations import upgrading
+    from ivfml.operations.network import Network
+
+    with working("Upgrading"):
+        done = upgrading.upgrade(Network.open(catch_up=False))
+    told = "Migrated MLflow's database." if done.mlflow_migrated else "Nothing needed migrating."
+    _finish(done, [], as_json, f"{told} All {done.versions} stored version(s) open.")
+
+
+def move(as_json: AsJson = False) -> None:
+    """Move the embedded record, models and exports to the team's services."""
+    from ivfml.operations import moving
+
+    with working("Moving"):
+        moved = moving.move()
+    told = f"The team's services hold {moved.versions} version(s) and {moved.files} export file(s)."
+    _finish(moved, moved.gaps, as_json, f"{told} Next: git push")
+
+
+def _finish(document: object, gaps: list[str], as_json: bool, sentence: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        say(sentence)
+    for gap in gaps:
+        warn(f"Incomplete: {gap}")
+    if gaps:
+        raise typer.Exit(1)

@@ -1,0 +1,134 @@
+"""What a scheduled run has to tell, and the webhook that hears it.
+
+Decisions are taken from the record, from where the last summary left off. So what a killed run decided, or what a
+webhook that was down missed, is told by the next run.
+"""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+
+import httpx
+from pydantic import Field, computed_field
+
+from ivfml.errors import UsageError, WorkspaceError
+from ivfml.exhibits import Record
+from ivfml.operations import status
+from ivfml.operations.network import Network
+from ivfml.operations.settling import REFUSED
+from ivfml.promotion.verdict import Verdict
+from ivfml.registry.entries import Action, now
+
+WEBHOOK = "IVFML_WEBHOOK_URL"
+TOLD = "summary"
+PATIENCE_SECONDS = 20
+NAMED = 10
+
+
+class Entry(Record):
+    clinic: str
+    family: str | None = None
+    version: int | None = None
+    reason: str
+
+    @property
+    def label(self) -> str:
+        return ".".join(filter(None, (self.clinic, self.family))) + (f" v{self.version}" if self.version else "")
+
+
+class Summary(Record):
+    at: datetime = Field(default_factory=now)
+    trained: int = 0
+    promoted: list[Entry] = []
+    suspended: list[Entry] = []
+    awaiting_review: list[Entry] = []
+    refused: list[Entry] = []
+    errors: list[Entry] = []
+    alerts: list[Entry] = []
+    faults: list[str] = []
+    """What kept the run from doing all of its work."""
+    position: int = Field(0, exclude=True)
+    """The last decision that it covers."""
+
+    @property
+    def groups(self) -> dict[str, list[Entry]]:
+        return {name.replace("_", " "): value for name, value in self if isinstance(value, list) and name != "faults"}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        return not (self.refused or self.errors or self.faults)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        """For a chat channel. It leaves out reasons, which can quote a file's headers and be taken for markup."""
+        parts = [f"Models trained: {self.trained}."] if self.trained else []
+        if not (self.trained or self.promoted or self.suspended or self.faults):
+            parts.append("Nothing new.")
+        for title, entries in self.groups.items():
+            if labels := list(dict.fromkeys(entry.label for entry in entries)):
+                more = f" and {len(labels) - NAMED} more" if len(labels) > NAMED else ""
+                parts.append(f"{title.capitalize()}: {', '.join(labels[:NAMED])}{more}.")
+        return " ".join([*parts, *(["The run could not do all of its work."] if self.faults else [])])
+
+
+def summarise(network: Network, trained: int, errors: Sequence[Entry], faults: Sequence[str]) -> Summary:
+    untold, rows = network.record.unmirrored(TOLD), status.status(network)
+    champions = {(row.clinic, row.family): row.champion for row in rows}
+    promoted, suspended = [], []
+    for decision in untold.values():
+        entry = Entry(**decision.model_dump(include={"clinic", "family", "version", "reason"}))
+        serving = champions.get((decision.clinic, decision.family)) == decision.version
+        if decision.action is Action.PROMOTED and serving:
+            promoted.append(entry)
+        elif decision.action is Action.SUSPENDED and not serving:
+            suspended.append(entry)
+    broken = [row for row in rows if row.verdict is Verdict.ERROR]
+    refused = {row.clinic: " ".join(row.reasons[1:]) for row in broken if REFUSED in row.reasons}
+    failed = [Entry(clinic=row.clinic, family=row.family, reason=" ".join(row.reasons)) for row in broken]
+    return Summary(
+        trained=trained,
+        promoted=promoted,
+        suspended=suspended,
+        awaiting_review=[_entry(row, row.challenger, row.note) for row in rows if row.challenger],
+        refused=[Entry(clinic=clinic, reason=reason) for clinic, reason in refused.items()],
+        errors=[entry for entry in (*failed, *errors) if entry.clinic not in refused],
+        alerts=[_entry(row, row.champion, alert) for row in rows for alert in row.alerts],
+        faults=list(faults),
+        position=max(untold, default=0),
+    )
+
+
+def webhook() -> httpx.URL | None:
+    """From the environment alone, since such an address is usually its own password."""
+    if not (address := os.environ.get(WEBHOOK, "").strip()):
+        return None
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UsageError(f"{WEBHOOK} must be an address that starts with https:// or http://.")
+    return url
+
+
+def send(summary: Summary) -> None:
+    if not (url := webhook()):
+        return
+    try:
+        answer = httpx.post(url, json=summary.model_dump(mode="json"), timeout=PATIENCE_SECONDS)
+        cause = "" if answer.is_success else f"status {answer.status_code}"
+    except httpx.HTTPError as error:
+        cause = type(error).__name__
+    if cause:
+        raise WorkspaceError(f"The webhook did not take the summary ({cause}). The next run will tell it again.")
+
+
+def mark_told(network: Network, summary: Summary) -> None:
+    if summary.position:
+        network.record.mark_mirrored(TOLD, summary.position)
+
+
+def _entry(row: status.Row, version: int | None, reason: str) -> Entry:
+    return Entry(clinic=row.clinic, family=row.family, version=version, reason=reason)

@@ -1,0 +1,85 @@
+"""What earlier releases stored must open, and predict the same. If one of these fails, mend the code, not the files."""
+
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from benchmarks.runs import COMMAND, Run, succeed
+from ivfml.errors import WorkspaceError
+from ivfml.families.model import Model
+from ivfml.families.options import FAMILY_NAMES
+from ivfml.operations import monitoring, quality, reviews, status, upgrading
+from ivfml.operations.agreement import disagreements
+from ivfml.operations.network import Network
+from ivfml.registry.answers import answer
+from ivfml.registry.database import FORMATS
+from ivfml.reports.dossier import render_dossier
+from ivfml.training.report import TrainingReport
+from ivfml.web.accounts import Accounts
+from ivfml.web.roles import Kind
+from tests.formats.make import patients
+
+MODELS = sorted(Path(__file__).parent.glob("*/*.model.json.gz"))
+
+
+def text(path):
+    return gzip.decompress(path.read_bytes())
+
+
+def assert_same_numbers(found, path):
+    """The wording of reasons may change; which rows get a number may not."""
+    expected = pd.read_csv(path).filter(regex="^(p_|risk_group)")
+    assert expected.filter(like="p_").notna().any(axis=None)
+    found = pd.read_csv(io.StringIO(found))[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-9, atol=0)
+
+
+def test_every_family_has_a_stored_model():
+    assert set(FAMILY_NAMES) <= {path.name.partition(".")[0] for path in MODELS}
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.name.partition('.')[0]}")
+def test_a_stored_model_predicts_as_it_did(path):
+    name, model = path.name.partition(".")[0], Model.from_json(text(path))
+    assert_same_numbers(answer(model, patients(path.parent)).to_csv(), path.with_name(f"{name}.predictions.csv"))
+    if (report := path.with_name(f"{name}.report.json.gz")).exists():
+        assert "harbour" in render_dossier(TrainingReport.model_validate_json(text(report)), model, {}, version=1)
+
+
+def test_a_stored_workspace_opens_with_its_history_and_predictions(stored, workspace):
+    assert upgrading.upgrade(Network.open(workspace, catch_up=False)).versions == 4
+    predicted = succeed(workspace, *COMMAND, "predict", "harbour", "multi_cycle", stored / "patients.csv").output
+    assert_same_numbers(predicted, stored / "workspace.predictions.csv")
+    network = Network.open(workspace)
+    (then,) = json.loads((stored / "history.json").read_text()).values()
+    now = [each.model_dump(mode="json") for each in reviews.history(network)]
+    assert [{key: each[key] for key in then[0]} for each in now] == then
+    assert [row.champion for row in status.status(network)] == [1, None]
+    assert status.not_retrained(network) == []
+    assert quality.latest(network, "harbour").accepted
+    assert [watch.version for watch in monitoring.latest(network)] == [1]
+    assert [token.name for token in Accounts(network.record.engine).all(Kind.TOKEN)] == ["example"]
+    assert disagreements(network) == []
+
+
+def test_a_newer_model_is_refused_clearly():
+    with pytest.raises(WorkspaceError, match=r"format 99.*Upgrade ivfml"):
+        Model.from_json(json.dumps(json.loads(text(MODELS[0])) | {"format_version": 99, "novelty": 1}))
+
+
+def test_a_newer_record_is_refused_clearly(workspace):
+    with Network.open(workspace, catch_up=False).record.engine.begin() as connection:
+        connection.execute(FORMATS.insert().values(format=99))
+    with pytest.raises(WorkspaceError, match=r"format 99.*Upgrade ivfml"):
+        Network.open(workspace)
+
+
+def test_a_newer_workspace_is_refused_clearly(workspace):
+    (workspace / ".ivfml-version").write_text("99\n")
+    run = Run(workspace, [*COMMAND, "status"])
+    assert run.wait() == 1
+    assert run.said.startswith("Error: This workspace has format 99")
