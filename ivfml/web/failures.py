@@ -98,6 +98,12 @@ class Discreet:
             await self.app(scope, receive, send)
         except ClientDisconnect:
             pass
+        except IvfmlError as error:
+            # The credential could not be checked, so the cause goes to the log and not to the caller.
+            log.error("%s", error)
+            await failure(Request(scope), 503, "The server cannot reach its records. Try again shortly.")(
+                scope, receive, send
+            )
         except Exception as error:
             log.error(
                 "%s while serving a request:\n%s",

@@ -5,7 +5,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from ivfml.cli.serve import serve
-from ivfml.errors import UsageError
+from ivfml.errors import UsageError, WorkspaceError
 from ivfml.operations import reviews
 from ivfml.web.roles import Kind, Role
 from tests.web.network import MARKUP, MODELS, PATIENT
@@ -174,6 +174,18 @@ def test_plain_http_is_not_offered_beyond_this_machine(site, monkeypatch):
     monkeypatch.setattr("ivfml.web.app.listen", lambda *_: pytest.fail("It tried to listen."))
     with pytest.raises(UsageError, match="HTTPS"):
         serve(host="0.0.0.0")
+
+
+def test_an_outage_is_told_without_its_details(site, monkeypatch):
+    def down(*_):
+        raise WorkspaceError("No answer from the database at db.internal")
+
+    software = site.software()
+    monkeypatch.setattr("ivfml.web.accounts.Accounts.holder", down)
+    for path in ("/", "/api/v1/status"):
+        answer = software.get(path)
+        assert answer.status_code == 503
+        assert "db.internal" not in answer.text
 
 
 def test_a_reviewer_token_decides_under_its_own_name(site):
