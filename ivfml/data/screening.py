@@ -104,6 +104,9 @@ class Screening:
         if rule.action is Action.SET_ASIDE:
             self._leave_out(problem.reason, rows)
             self.excused += len(rows) if rule.id == REPEAT else 0
+            if rule.id == f"{column}.range":
+                # Or later rules would blame the sound values that they compare with it.
+                self.draft.blank(column, rows)
         elif rule.action is Action.BLANK:
             for name in rule.columns:
                 self.draft.blank(name, rows)

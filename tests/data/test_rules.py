@@ -10,6 +10,8 @@ from tests.data.samples import checked, csv, found, history, refusal, rows, tabl
 
 ONE_ROW = [
     ({"age": "3.4"}, "age.range", "set_aside"),
+    ({"age": "3.4", "oocyte_age": "34", "donor_eggs": "no"}, "age.range", "set_aside"),
+    ({"embryos_transferred": "21", "oocytes": "9"}, "embryos_transferred.range", "set_aside"),
     ({"age": ""}, "age.present", "set_aside"),
     ({"cycle_type": "IUI"}, "cycle_type.readable", "set_aside"),
     ({"cycle_date": "2020-02-30"}, "cycle_date.readable", "set_aside"),
