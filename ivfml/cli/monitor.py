@@ -41,8 +41,6 @@ def monitor(
         for page in monitoring.save_pages(network, watches):
             say(f"Charts: {page}")
         if any(each.monitoring.alerts for each in watches):
-            say(
-                "Next: ask the clinic what changed. `ivfml reject CLINIC FAMILY --version N` withdraws a model.", "bold"
-            )
+            say("Next: ask the clinic what changed. `ivfml rollback` or `ivfml reject` stops a model serving.", "bold")
     if failures:
         raise typer.Exit(1)

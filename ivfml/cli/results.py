@@ -35,13 +35,18 @@ def print_results(rows: Sequence[Row], happened: Sequence[str] = ()) -> None:
                 format(row.metrics[name], form) if name in row.metrics else ""
                 for name, form in (("auc", ".3f"), ("control_auc", ".3f"), ("observed_expected", ".2f"), ("n", ",.0f"))
             ]
-            drawn.add_row(
-                f" {row.family}", verdict(row.verdict), *numbers, _champion(row), *([next(events)] if happened else [])
-            )
+            judged = Text(f"v{row.version}: " if _not_the_champions(row) else "") + verdict(row.verdict)
+            drawn.add_row(f" {row.family}", judged, *numbers, _champion(row), *([next(events)] if happened else []))
     out.print(drawn)
+    if any(map(_not_the_champions, rows)):
+        out.print("Where a verdict names a version, the figures are that version's, not the champion's.", style="dim")
     _print_reasons(rows)
     for step in _next_steps(rows):
         say(f"Next: {step}", "bold")
+
+
+def _not_the_champions(row: Row) -> bool:
+    return bool(row.version and row.champion and row.version != row.champion)
 
 
 def _champion(row: Row) -> Text:

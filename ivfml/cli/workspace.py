@@ -69,7 +69,8 @@ def quality(clinic: Clinic, as_json: AsJson = False) -> None:
     if as_json:
         return print_json(found.report)
     show([rows_table(found.report)])
-    for line in found.report.refusals or [f"{each.action.label}: {each.message()}" for each in found.report.problems]:
+    problems = [f"{each.action.label.capitalize()}: {each.message()}" for each in found.report.problems]
+    for line in found.report.refusals or problems:
         say(line)
     folder = network.reports / clinic / "quality"
     return say(f"For the clinic: {write_report(folder, f'Export of {clinic}', sections(found.report))}")
