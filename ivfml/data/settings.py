@@ -13,24 +13,28 @@ ACCEPTABLE_FOR_A_COLUMN = ("sound", "unit", "one_unit", "same_unit", "kept", "ca
 class Limits(Record):
     """What is refused before it is read."""
 
-    file_megabytes: float = Field(default=1024, gt=0)
-    unpacked_megabytes: float = Field(default=2048, gt=0)
-    """All of an export's files together, once archives and workbooks are unpacked."""
-    files: int = Field(default=200, gt=0)
-    columns: int = Field(default=2000, gt=0)
+    file_megabytes: float = Field(default=1024, gt=0, description="The size of one file.")
+    unpacked_megabytes: float = Field(
+        default=2048, gt=0, description="All of an export's files together, once archives and workbooks are unpacked."
+    )
+    files: int = Field(default=200, gt=0, description="The number of files in an export.")
+    columns: int = Field(default=2000, gt=0, description="The number of columns in a table.")
 
 
 class Checks(Record):
-    max_set_aside: float = Field(default=0.05, ge=0, le=1)
-    """The share of rows that may be impossible."""
-    max_unreadable: float = Field(default=0.2, ge=0, le=1)
-    """The share of one column's values that may be unreadable or impossible."""
-    max_history_lost: float = Field(default=0.05, ge=0, le=1)
-    """The share of the previous export's cycles that may be gone."""
-    max_rewritten_outcomes: float = Field(default=0.02, ge=0, le=1)
-    """The share of the previous export's known outcomes that may have changed."""
-    accept: tuple[str, ...] = ()
-    """Rules about the whole export that should warn and not refuse, once the clinic has explained them."""
+    max_set_aside: float = Field(default=0.05, ge=0, le=1, description="The share of rows that may be impossible.")
+    max_unreadable: float = Field(
+        default=0.2, ge=0, le=1, description="The share of one column's values that may be unreadable or impossible."
+    )
+    max_history_lost: float = Field(
+        default=0.05, ge=0, le=1, description="The share of the previous export's cycles that may be gone."
+    )
+    max_rewritten_outcomes: float = Field(
+        default=0.02, ge=0, le=1, description="The share of the previous export's known outcomes that may have changed."
+    )
+    accept: tuple[str, ...] = Field(
+        default=(), description="Rules about the whole export that only warn, once the clinic has explained them."
+    )
     limits: Limits = Limits()
 
     @field_validator("accept")

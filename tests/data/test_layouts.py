@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -216,12 +215,3 @@ def test_a_draft_applies_no_guess():
     assert "High" not in draft
     with pytest.raises(ExportRefusedError, match="No header was recognised"):
         suggest_layout([("a.csv", b"Doe,35\nRoe,36\n")])
-
-
-def test_the_reference_lists_every_native_column_with_its_range():
-    page = (Path(__file__).parents[2] / "docs/reference/layouts.md").read_text("utf-8")
-    for name, column in COLUMNS.items():
-        if not re.fullmatch(r"embryo([2-9]|10)_grade", name):
-            line = next(line for line in page.splitlines() if line.startswith(f"| `{name}`"))
-            assert column.high is None or f"{column.low:,.0f} to {column.high:,.0f}" in line
-            assert all(code in line for code in column.codes)

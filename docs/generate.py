@@ -1,0 +1,151 @@
+"""Write the reference pages that are made from the code: `python docs/generate.py`."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from ivfml.cli.app import app
+from ivfml.data.schema import COLUMNS, GRADES, Column, Kind, Moment
+from ivfml.promotion.policy import FAMILY_DEFAULTS, Policy
+from ivfml.workspace.params import ClinicParams, Params
+from ivfml.workspace.services import Services
+
+CLI = typer.main.get_command(app)
+REFERENCE = Path(__file__).parent / "reference"
+NOTICE = "<!-- Made by `python docs/generate.py`. Edit the code, not this page. -->"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def codes(values: Iterable[object]) -> str:
+    return ", ".join(f"`{value}`" for value in values)
+
+
+def leaves(group: Any, path: str = "ivfml") -> Iterator[tuple[str, Any]]:
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from leaves(command, f"{path} {name}")
+        else:
+            yield f"{path} {name}", command
+
+
+def _parameter(parameter: Any) -> list[str]:
+    if parameter.param_type_name == "argument":
+        name = parameter.metavar or parameter.name.upper()
+    elif parameter.is_flag:
+        name = " / ".join([*parameter.opts, *parameter.secondary_opts])
+    else:
+        kind = parameter.display_type(typer.Context(CLI)).replace("%Y-%m-%d", "YYYY-MM-DD")
+        kind = re.sub(r"list\[(.*)]", r"\1", kind).replace("Path", "path")
+        name = f"{parameter.opts[0]} {parameter.metavar or kind}{'...' if parameter.multiple else ''}"
+    if parameter.required:
+        default = "required"
+    elif isinstance(parameter.show_default, str):
+        default = parameter.show_default
+    else:
+        default = "" if parameter.default is False or parameter.default in (None, "") else f"`{parameter.default}`"
+    return [f"`{name}`", default, parameter.help or ""]
+
+
+def commands() -> Iterator[str]:
+    found = dict(leaves(CLI))
+    yield "# Commands"
+    yield (
+        "Commands act on the [workspace](workspace.md) that holds the current folder. "
+        "That page also gives the [exit statuses and the JSON](workspace.md#exit-status-and-json). "
+        "An option that ends in `...` may be repeated."
+    )
+    yield " · ".join(f"[{name.removeprefix('ivfml ')}](#{name.replace(' ', '-')})" for name in found)
+    for name, command in found.items():
+        yield f"## `{name}`"
+        yield command.help
+        if command.params:
+            yield table(["Argument or option", "Default", "Meaning"], map(_parameter, command.params))
+
+
+def _default(value: object) -> str:
+    return "" if value in (None, (), {}) else "`" + json.dumps(to_jsonable_python(value)).replace('"', "") + "`"
+
+
+def _keys(model: type[BaseModel], prefix: str = "", without: Sequence[str] = ()) -> Iterator[list[str]]:
+    for name, field in model.model_fields.items():
+        if name in without:
+            continue
+        if isinstance(field.default, BaseModel):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+            continue
+        if not field.description:
+            raise ValueError(f"{model.__name__}.{name} needs a description.")
+        choices = f" One of {codes(get_args(field.annotation))}." if get_origin(field.annotation) is Literal else ""
+        yield [f"`{prefix}{name}`", _default(field.default), field.description + choices]
+
+
+def settings() -> Iterator[str]:
+    header = ["Key", "Default", "Meaning"]
+    yield "# Settings"
+    yield (
+        "These are the keys of a workspace's `params.yaml`, and last those of `services.yaml`. A key that is left out "
+        "keeps its default, and an unknown one is refused. `a.b` is the key `b` under `a`."
+    )
+    yield table(header, _keys(Params, without=("methods", "gate", "checks", "clinics")))
+    for section, page in (("methods", "[Training](../methods/training.md)"), ("checks", "[Checks](checks.md)")):
+        yield f"## `{section}`"
+        yield f"See {page}."
+        yield table(header, _keys(type(Params.model_fields[section].default)))
+    yield "## `gate`"
+    yield "Each key goes under `default`, or under a family's name. See [The promotion gate](../methods/gate.md)."
+    yield table(header, _keys(Policy))
+    for family, own in FAMILY_DEFAULTS.items():
+        for key, value in own.items():
+            yield f"For `{family}`, `{key}` is {_default(value)} unless it is set under `{family}`."
+    yield "## `clinics`"
+    yield "Each key goes under a clinic's name. See [A clinic's settings](workspace.md#a-clinics-settings)."
+    yield table(header, _keys(ClinicParams))
+    yield "## `services.yaml`"
+    yield "See [Services](workspace.md#services) for what a blank means, and for credentials."
+    yield table(["Key", "Meaning"], ([key, meaning] for key, _, meaning in _keys(Services)))
+
+
+def _column(column: Column) -> list[str]:
+    name, label = f"`{column.name}`", column.label
+    if column.kind is Kind.GRADE:
+        name, label = f"{name} to `{GRADES[-1]}`", "Grade of each embryo"
+    if column.high is not None:
+        values = f"{column.low:,.0f} to {column.high:,.0f} {column.unit}".strip()
+    else:
+        plain = {Kind.FLAG: "yes or no", Kind.GRADE: "Gardner (`4AB`), `good`, `fair`, `poor`"}
+        values = codes(column.codes) or plain.get(column.kind, "")
+    return [name + (" (required)" if column.required else ""), label, column.kind, values]
+
+
+def columns() -> Iterator[str]:
+    yield "# Native columns"
+    yield (
+        "Columns are grouped by when they become known. A model is given only those known by its moment of "
+        "prediction. [Exports and layouts](layouts.md) says what a blank means, and how to map other headers to these."
+    )
+    for moment in Moment:
+        yield f"## {moment.replace('_', ' ').capitalize()}"
+        shown = (column for column in COLUMNS.values() if column.moment is moment and column.name not in GRADES[1:])
+        yield table(["Column", "Holds", "Type", "Possible values"], map(_column, shown))
+
+
+def pages() -> dict[Path, str]:
+    return {
+        REFERENCE / f"{page.__name__}.md": "\n\n".join([NOTICE, *page()]) + "\n"
+        for page in (commands, settings, columns)
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
