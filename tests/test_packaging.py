@@ -1,0 +1,61 @@
+"""The wheel that a user installs, built by way of the sdist from a copy of the tree."""
+
+import os
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.xdist_group("packaging")
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("ivfml", "flows", "tasks", "expectations")
+FILES = ("pyproject.toml", "README.md", "LICENSE", "params.yaml", "dvc.yaml")
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    copy = tmp_path_factory.mktemp("tree")
+    for folder in (*FOLDERS, "docs", "infra", "benchmarks"):
+        shutil.copytree(ROOT / folder, copy / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in FILES:
+        shutil.copy(ROOT / file, copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(tree):
+    uv = shutil.which("uv", path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    assert uv, "Run `make install`, which provides uv."
+    # With neither --sdist nor --wheel, uv builds the wheel from the sdist.
+    built = subprocess.run([uv, "build"], cwd=tree, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tree.glob("dist/*.whl"))) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_it_holds_every_module_and_data_file_as_written(tree, wheel):
+    written = {
+        (Path(folder) / name).relative_to(tree).as_posix(): (Path(folder) / name).read_bytes()
+        for folder, _, names in os.walk(tree / "ivfml", followlinks=True)
+        for name in names
+    }
+    packed = {name: content for name, content in wheel.items() if name.startswith("ivfml/")}
+    assert packed.keys() == written.keys()
+    assert [name for name in written if packed[name] != written[name]] == []
+
+
+def test_what_is_linked_into_the_package_arrives_as_files(tree, wheel):
+    for folder in FOLDERS[1:]:
+        assert wheel[f"ivfml/{folder}/__init__.py"] == (tree / folder / "__init__.py").read_bytes()
+    for name in ("params.yaml", "dvc.yaml"):
+        assert wheel[f"ivfml/workspace/starter/{name}"] == (tree / name).read_bytes()
+
+
+def test_only_ivfml_reaches_site_packages(wheel):
+    package, metadata = sorted({name.split("/")[0] for name in wheel})
+    assert package == "ivfml"
+    assert metadata.endswith(".dist-info")
+    assert b"ivfml = ivfml.cli:main" in wheel[f"{metadata}/entry_points.txt"]
