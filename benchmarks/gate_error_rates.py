@@ -150,15 +150,23 @@ def better_challenger(size: int, random: Random) -> bool:
 
 
 def suspended(factor: float, looks: int, size: int, random: Random) -> bool:
-    """Whether any of some looks, each at new cycles, suspends a champion whose chances are `factor` times the truth."""
-    standings = (_as_champion(_scaled(factor)(simulate(size, random), random)) for _ in range(looks))
-    return any(standing.verdict is Verdict.FAIL for standing in standings)
+    """Whether any of some looks, each at new cycles, suspends a champion whose chances are `factor` times the truth.
+
+    The challenger shares its fault, as one trained before a change at the clinic would.
+    """
+
+    def look() -> bool:
+        evidence = assess(_scaled(factor)(simulate(size, random), random), curves=False)
+        return succeed(judge(evidence, POLICY), judge_champion(evidence, POLICY), None, POLICY).suspend
+
+    return any(look() for _ in range(looks))
 
 
 CONTESTS: dict[str, Callable[[int, Random], bool]] = {
     "Twelve equal challengers, one window": equals_on_one_window,
     "Twelve equal challengers, a new window each": equals_on_new_windows,
     "One good challenger, overfitted champion": better_challenger,
+    "Twelve looks at a right champion": lambda size, random: suspended(1, TRIES, size, random),
     "Twelve looks at a champion 10% too high": lambda size, random: suspended(1.1, TRIES, size, random),
     "One look at a champion twice too high": lambda size, random: suspended(2, 1, size, random),
 }

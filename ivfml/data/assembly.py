@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from ivfml.data.mapping import AbsentHeaderError, Mapper
 from ivfml.data.mistakes import nearest
 from ivfml.data.quality import Action, Problem
 from ivfml.data.recipe import Recipe
-from ivfml.data.schema import COLUMNS, MAX_EMBRYOS, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS, MAX_EMBRYOS, Column, Kind
 from ivfml.data.settings import Limits
 from ivfml.data.sheet import Sheet, Wanted
 from ivfml.data.source import Sources
@@ -25,6 +26,7 @@ from ivfml.errors import ExportRefusedError
 
 # With fewer required headers the first row may be no header at all but a patient's, and must not be repeated.
 _SURELY_A_HEADER = 3
+_ROWS_FOR_THREADS = 50_000
 
 
 def with_extras(layout: Layout, extras: Iterable[Column]) -> tuple[Layout, dict[str, Column]]:
@@ -142,21 +144,30 @@ def assemble(sheets: list[Sheet], layout: Layout, schema: Mapping[str, Column], 
     _limit_embryos(unused)
     mappers = [Mapper(sheet.only(wanted), layout) for sheet in sheets]
     absent: list[dict[str, str]] = [{} for _ in sheets]
+    names = [
+        name
+        for name, column in schema.items()
+        if name in layout.columns and (column.read_for_patients or not new_patients)
+    ]
+
+    def read(name: str) -> list[Values | AbsentHeaderError]:
+        return [_values(mapper, layout.columns[name], schema[name]) for mapper in mappers]
+
+    large = sum(mapper.rows for mapper in mappers) > _ROWS_FOR_THREADS
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        columns = dict(zip(names, (threads.map if large else map)(read, names), strict=True))
     values = {}
-    for name, column in schema.items():
-        recipe = layout.columns.get(name)
-        if recipe is None or (new_patients and column.moment is Moment.OUTCOME):
-            continue
-        parts: list[Values | None] = []
-        for mapper, lacks in zip(mappers, absent, strict=True):
-            try:
-                parts.append(mapper.values(recipe, column))
-            except AbsentHeaderError as error:
-                parts.append(None)
-                lacks[name] = error.args[0]
-        if any(parts):
-            filled = [part or Values.blank(column, mapper.rows) for part, mapper in zip(parts, mappers, strict=True)]
-            values[name] = Values.joined(filled)
+    for name, parts in columns.items():
+        for part, lacks in zip(parts, absent, strict=True):
+            if isinstance(part, AbsentHeaderError):
+                lacks[name] = part.args[0]
+        if any(isinstance(part, Values) for part in parts):
+            values[name] = Values.joined(
+                [
+                    part if isinstance(part, Values) else Values.blank(schema[name], mapper.rows)
+                    for part, mapper in zip(parts, mappers, strict=True)
+                ]
+            )
     draft = Draft(
         layout,
         schema,
@@ -173,6 +184,13 @@ def assemble(sheets: list[Sheet], layout: Layout, schema: Mapping[str, Column], 
         for sheet, lacks in zip(sheets, absent, strict=True):
             draft.problems.extend(_absences(sheet, lacks, draft, [name for name in sheet.headers if name in unused]))
     return draft
+
+
+def _values(mapper: Mapper, recipe: Recipe, column: Column) -> Values | AbsentHeaderError:
+    try:
+        return mapper.values(recipe, column)
+    except AbsentHeaderError as error:
+        return error.with_traceback(None)
 
 
 def _limit_embryos(unused: Iterable[str]) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -90,19 +91,25 @@ def _parse(
         ragged[row.number - 1] = row.text
         return "skip"
 
-    try:
-        table = pyarrow.csv.read_csv(
+    def read(*, in_order: bool) -> pa.Table:
+        return pyarrow.csv.read_csv(
             body,
-            # With threads Arrow does not know the number of a ragged row.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=not in_order, block_size=_BLOCK),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=quoted,
                 ignore_empty_lines=skip_blank_lines,
-                invalid_row_handler=note,
+                invalid_row_handler=note if in_order else None,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
+
+    # With threads Arrow does not know the number of a ragged row, so a large file that has one is read again.
+    if body.size > _BLOCK:
+        with suppress(pa.ArrowInvalid):
+            return read(in_order=False), ragged
+    try:
+        table = read(in_order=True)
     except pa.ArrowInvalid:
         # Arrow's own message quotes the row.
         raise ExportRefusedError(

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivfml.data.export import Export
-from ivfml.data.outcome import Floats, Integers
+from ivfml.data.outcome import Floats, Integers, Mask
 from ivfml.data.schema import COLUMNS, Moment
 
 RETRIEVAL = "_retrieval"
@@ -18,6 +18,7 @@ HISTORY = ("previous_cycles", "previous_retrievals", "previous_failed_transfers"
 FOLLOW_UP_MONTHS = 12
 """Frozen transfers this soon after a retrieval count towards its outcome."""
 
+_NOTICEABLE, _MOSTLY = 0.05, 0.9
 _INHERITED = (
     "donor_eggs",
     "donor_sperm",
@@ -27,18 +28,21 @@ _INHERITED = (
 )
 
 
-def link(cycles: pd.DataFrame) -> pd.DataFrame:
-    """Fills what a cycle inherits from its retrieval and what its patient's earlier rows tell. Order is kept."""
+def link(cycles: pd.DataFrame, *, whole_history: bool = False) -> pd.DataFrame:
+    """Fills what a cycle inherits from its retrieval and what its patient's earlier rows tell. Order is kept.
+
+    An export holds a patient's `whole_history` at the clinic. A file of new patients may not, so there a count stays
+    blank for a patient with no earlier row, or with fewer than her `previous_cycles`.
+    """
     frozen = (cycles["cycle_type"] == "frozen").to_numpy(dtype=bool)
     retrieval = np.where(frozen, -1, np.arange(len(cycles)))
     filled: dict[str, object] = {}
-    timeline = _Timeline(cycles) if len(cycles) > 1 else None
-    if timeline is not None:
-        filled |= timeline.history(frozen)
+    if len(cycles) > 1:
+        timeline = _Timeline(cycles)
+        filled |= timeline.history(frozen, whole_history)
         if frozen.any():
-            named = cycles["source_cycle_id"].notna().any()
-            source = _named_retrieval(cycles, frozen) if named else timeline.latest_retrieval(frozen)
-            retrieval = np.where(frozen, source, retrieval)
+            named = _named_retrieval(cycles, frozen)
+            retrieval = np.where(frozen, np.where(named >= 0, named, timeline.latest_retrieval(frozen)), retrieval)
     source = np.where(retrieval < 0, np.arange(len(cycles)), retrieval)
     if (retrieval[frozen] >= 0).any():
         for name in _INHERITED:
@@ -53,16 +57,29 @@ def link(cycles: pd.DataFrame) -> pd.DataFrame:
 
 def link_export(export: Export) -> Export:
     """The export with linked cycles, and with the columns that linking gave values."""
-    cycles = link(export.cycles)
+    cycles = link(export.cycles, whole_history=True)
     gained = {name: COLUMNS[name] for name in ("oocyte_age", *HISTORY[1:]) if cycles[name].notna().any()}
+    tied = cycles.loc[(cycles["cycle_type"] == "frozen") & (cycles[RETRIEVAL] >= 0), ["source_cycle_id", RETRIEVAL]]
+    inferred = tied["source_cycle_id"].array != cycles["cycle_id"].array.take(tied[RETRIEVAL])
     limits = list(export.limits)
-    if (cycles["cycle_type"] == "frozen").any() and "source_cycle_id" not in export.columns and export.has_patients:
-        limits.append("The export names no source cycles: a frozen transfer is tied to her latest earlier retrieval.")
+    if len(tied) and np.mean(inferred) >= _NOTICEABLE:
+        limits.append(
+            f"{np.mean(inferred):.0%} of linked frozen transfers name no retrieval of the export, and are tied to the "
+            "patient's latest earlier one that froze embryos."
+        )
     return replace(export, cycles=cycles, columns={**export.columns, **gained}, limits=tuple(limits))
 
 
 def follows_frozen_transfers(export: Export) -> bool:
-    return export.has_patients or "source_cycle_id" in export.columns
+    """Whether a linked export shows what became of frozen embryos. If not, their births would count as failures."""
+    cycles = export.cycles
+    frozen = (cycles["cycle_type"] == "frozen").to_numpy(dtype=bool)
+    tied = int((frozen & (cycles[RETRIEVAL].to_numpy() >= 0)).sum())
+    # With ids, an orphan has no retrieval here whose birth it could be. Without them it may have.
+    if not export.has_patients and tied < _MOSTLY * frozen.sum():
+        return False
+    could_freeze = int((~frozen & (cycles["embryos_frozen"].to_numpy() != 0)).sum())
+    return tied >= _NOTICEABLE * could_freeze or could_freeze < _NOTICEABLE * len(cycles)
 
 
 def retrieval_births(cycles: pd.DataFrame) -> pd.Series:
@@ -90,7 +107,7 @@ def _or(values: Floats, otherwise: Floats) -> Floats:
     return np.where(np.isnan(values), otherwise, values)
 
 
-def _named_retrieval(cycles: pd.DataFrame, frozen: NDArray[np.bool_]) -> Integers:
+def _named_retrieval(cycles: pd.DataFrame, frozen: Mask) -> Integers:
     # Some clinics number cycles within each patient, so a cycle is its patient's id and its own.
     patient = cycles["patient_id"].factorize()[0]
     codes, names = pd.concat([cycles["cycle_id"], cycles["source_cycle_id"]]).factorize()
@@ -122,22 +139,24 @@ class _Timeline:
         self.first = np.maximum.accumulate(np.where(new_patient, steps, 0))
         self.same_day = np.maximum.accumulate(np.where(new_day, steps, 0))
 
-    def history(self, frozen: NDArray[np.bool_]) -> dict[str, object]:
+    def history(self, frozen: Mask, whole: bool) -> dict[str, object]:
         if not len(self.order):
             return {}
         babies, earlier_births, embryos = (
             self.cycles[name].to_numpy()[self.order]
             for name in ("live_births", "previous_births", "embryos_transferred")
         )
-        # A file of new patients has no outcomes, but a birth shows in the next row's count of earlier births.
+        # Where an outcome is not given, a birth shows in the next row's count of earlier births.
         born = np.where(np.isnan(babies), np.roll(earlier_births, -1) > earlier_births, babies > 0)
         counted = (np.ones(len(born)), ~frozen[self.order], (embryos > 0) & ~born, (embryos > 0) & born)
+        counts = [self._count_earlier(cycles) for cycles in counted]
+        shown = whole | ((counts[0] > 0) & ~(self.cycles["previous_cycles"].to_numpy() > counts[0]))
         return {
-            name: _or(self.cycles[name].to_numpy(), self._count_earlier(cycles))
-            for name, cycles in zip(HISTORY, counted, strict=True)
+            name: _or(self.cycles[name].to_numpy(), np.where(shown, count, np.nan))
+            for name, count in zip(HISTORY, counts, strict=True)
         }
 
-    def latest_retrieval(self, frozen: NDArray[np.bool_]) -> Integers:
+    def latest_retrieval(self, frozen: Mask) -> Integers:
         usable = (~frozen & (self.cycles["embryos_frozen"].to_numpy() != 0))[self.order]
         latest = np.maximum.accumulate(np.where(usable, np.arange(len(usable)), -1))
         source = np.full(len(frozen), -1)

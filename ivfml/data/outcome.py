@@ -9,6 +9,7 @@ from ivfml.exhibits import Record
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class Event(Record):
@@ -23,7 +24,7 @@ class Event(Record):
         chance: Floats = probabilities[:, list(self.levels)].sum(axis=1)
         return chance
 
-    def happened(self, observed: Integers) -> NDArray[np.bool_]:
+    def happened(self, observed: Integers) -> Mask:
         return np.isin(observed, self.levels)
 
 

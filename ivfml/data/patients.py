@@ -28,7 +28,7 @@ WHOLE_ROW = "row"
 @dataclass(frozen=True)
 class Patients:
     cycles: pd.DataFrame
-    """Typed as `Export.cycles`, a row for each input row. Outcomes are never read."""
+    """Typed as `Export.cycles`, a row for each input row. Of the outcomes only `live_births` is read."""
     problems: pd.Series
     """Empty, or what is unreadable or impossible in the row. Such a row must get no prediction."""
     fields: Mapping[str, pd.Series]

@@ -53,6 +53,11 @@ class Column(BaseModel):
         return self.kind in (Kind.NUMBER, Kind.COUNT, Kind.FLAG, Kind.ASSAY)
 
     @property
+    def read_for_patients(self) -> bool:
+        """No outcome is an input, but births on a patient's earlier rows are her history."""
+        return self.moment is not Moment.OUTCOME or self.name == "live_births"
+
+    @property
     def censoring(self) -> str:
         """An assay's companion column: -1 below its limit, 1 above it, 0 measured or blank."""
         return f"{self.name}_censoring"

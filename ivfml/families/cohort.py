@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
 from ivfml.data.linkage import RETRIEVAL, link_export
+from ivfml.data.outcome import Integers, Mask
 from ivfml.data.schema import Column, Kind, Moment
 from ivfml.errors import NotApplicableError
 from ivfml.families.family import DATE, LEVEL, PATIENT, Family, Training
@@ -22,17 +24,32 @@ class Cohort:
     family: Family
     export: Export
     """Linked, with `LEVEL`, `DATE` and `PATIENT` on every cycle."""
-    eligible: pd.DataFrame
-    """The rows in scope, mature or not, by date."""
-    rows: pd.DataFrame
-    """Those that are mature and whose outcome is known."""
+    in_scope: Integers
+    """Positions of the rows in scope, mature or not, by date."""
+    usable: Integers
+    """Those of them that are mature and whose outcome is known."""
     mature_until: pd.Timestamp
     left_out: Mapping[str, int]
     inputs: Mapping[str, Column]
+    question: str
+    caveat: str
+
+    @cached_property
+    def eligible(self) -> pd.DataFrame:
+        return self.export.cycles.take(self.in_scope)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return self.export.cycles.take(self.usable)
+
+    def keys(self) -> pd.DataFrame:
+        """Who and when each of `rows` is. A lender's other columns are copied only for the rows that it lends."""
+        return self.export.cycles[["patient_id", "cycle_date", "age", PATIENT, DATE]].take(self.usable)
 
     @property
     def lost(self) -> pd.DataFrame:
-        return self.eligible[(self.eligible[DATE] <= self.mature_until) & self.eligible[LEVEL].isna()]
+        outcomes = self.export.cycles[[DATE, LEVEL]].take(self.in_scope)
+        return outcomes[(outcomes[DATE] <= self.mature_until) & outcomes[LEVEL].isna()]
 
     def training(self, options: Options, seed: int) -> Training:
         """Every mature row, for analyses that hold nothing back."""
@@ -49,7 +66,9 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     reasons = [(rule.reason, rule.applies(cycles)) for rule in family.scope(options)]
     kept, left_out = _leave_out(len(cycles), [*reasons, *observed.excluded.items()])
     # One order, whatever the file's, so that row sampling in a fit does not depend on it.
-    eligible = cycles[kept].sort_values([DATE, PATIENT, "cycle_date"], kind="stable")
+    order = np.lexsort([cycles[name].to_numpy() for name in ("cycle_date", PATIENT, DATE)])
+    in_scope = order[kept[order]]
+    eligible = cycles[[DATE, LEVEL]].take(in_scope)
 
     # Failures are known months before births, so the cut is by date, whatever the outcome.
     mature_until = pd.Timestamp(export.as_of) - pd.DateOffset(months=family.maturity_months)
@@ -61,11 +80,13 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     return Cohort(
         family=family,
         export=replace(export, cycles=cycles),
-        eligible=eligible,
-        rows=eligible[usable],
+        in_scope=in_scope,
+        usable=in_scope[usable],
         mature_until=mature_until,
         left_out=left_out | unknown,
         inputs=_inputs(family, export),
+        question=observed.question or family.question,
+        caveat=observed.caveat,
     )
 
 
@@ -93,9 +114,7 @@ def _inputs(family: Family, export: Export) -> dict[str, Column]:
     return {name: column for name, column in export.columns.items() if usable(column)}
 
 
-def _leave_out(
-    rows: int, reasons: Iterable[tuple[str, pd.Series]]
-) -> tuple["np.typing.NDArray[np.bool_]", dict[str, int]]:
+def _leave_out(rows: int, reasons: Iterable[tuple[str, pd.Series]]) -> tuple[Mask, dict[str, int]]:
     """Counts each row under the first reason that applies to it."""
     kept = np.ones(rows, dtype=bool)
     counts: dict[str, int] = {}

@@ -49,7 +49,12 @@ def _unusable(day: int) -> Iterator[Exclusion]:
     yield Exclusion(f"{name} was not taken on day {day}", lambda rows: abs(numbers(rows, taken) - day) > 0, (taken,))
 
 
-_SCOPE = (NO_TRANSFER, *_unusable(14), *_unusable(21))
+# Clinics see too few of these to learn from, and a model would extrapolate them to biochemical pregnancies.
+_PLATEAU = Exclusion(
+    "hCG is above 2,000 IU/L and has not doubled in a week: scan at once",
+    lambda rows: (numbers(rows, "hcg21") > 2000) & (numbers(rows, "hcg21") < 2 * numbers(rows, "hcg14")),
+)
+_SCOPE = (NO_TRANSFER, *_unusable(14), *_unusable(21), _PLATEAU)
 
 
 def _observe(export: Export) -> Observed:

@@ -45,6 +45,10 @@ class Observed:
     """Rows that cannot be learnt from although they could be scored, by reason."""
     added: Mapping[str, pd.Series] = field(default_factory=dict)
     """Further columns for the family's own use in training. They are never inputs."""
+    question: str = ""
+    """Where the export can answer only a narrower question than the family's."""
+    caveat: str = ""
+    """With it: what every prediction must then say."""
 
 
 @dataclass(frozen=True)

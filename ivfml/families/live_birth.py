@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ivfml.data.export import Export
-from ivfml.data.linkage import retrieval_births
+from ivfml.data.linkage import follows_frozen_transfers, retrieval_births
 from ivfml.data.outcome import BIRTH
 from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
@@ -11,7 +11,7 @@ from ivfml.families.boosting import influence_exhibit, tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Observed, Training
 from ivfml.families.regression import PENALISED, pooled_regression
-from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, unlinked_freeze_all
+from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
 from ivfml.predictors.trees import Trees
 
 # The outcome is already known, and such rows would flatter the AUC.
@@ -23,7 +23,17 @@ _NO_EMBRYO = Exclusion(
 
 
 def _observe(export: Export) -> Observed:
-    return Observed(retrieval_births(export.cycles), export.cycles["cycle_date"], unlinked_freeze_all(export))
+    cycles = export.cycles
+    if follows_frozen_transfers(export):
+        return Observed(retrieval_births(cycles), cycles["cycle_date"])
+    return Observed(
+        cycles["live_births"].clip(upper=1),
+        cycles["cycle_date"],
+        # Freeze-all is not a failure.
+        {"All embryos frozen, and the export cannot trace their transfers": cycles["embryos_transferred"] == 0},
+        question="A birth from this retrieval's fresh transfer?",
+        caveat="Only the fresh transfer counts, since the clinic's export cannot trace frozen ones",
+    )
 
 
 def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
@@ -42,7 +52,8 @@ FAMILY = Family(
     question="A birth from this retrieval, frozen transfers included?",
     intended_use=(
         "Counselling a patient who used her own fresh eggs, once the laboratory stage and any fresh transfer are "
-        "over and before the pregnancy test. Frozen transfers within 12 months of the retrieval count."
+        "over and before the pregnancy test. "
+        "Frozen transfers within 12 months count, where the export traces them."
     ),
     moment=Moment.TRANSFER,
     outcome=BIRTH,

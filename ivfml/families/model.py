@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from ivfml.data.linkage import HISTORY, link
-from ivfml.data.outcome import Floats, Outcome
+from ivfml.data.outcome import Floats, Mask, Outcome
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.errors import WorkspaceError
 from ivfml.exhibits import Record
@@ -22,8 +22,9 @@ from ivfml.predictors.predictor import AnyPredictor
 
 FORMAT_VERSION = 1
 _FACTORS_SHOWN = 3
+_MOST_GUESSED, _MOST_SHIFT = 1 / 3, 0.05
+_BLANKS_NAMED = 5
 
-Mask = NDArray[np.bool_]
 Remark = tuple[str, Mask]
 
 
@@ -32,6 +33,8 @@ class Model(Record):
     family: str
     candidate: str
     outcome: Outcome
+    caveat: str = ""
+    """Flagged on every prediction."""
     options: Options
     inputs: list[Input]
     predictor: AnyPredictor
@@ -83,14 +86,7 @@ class Model(Record):
 
     def _answer(self, rows: pd.DataFrame, explain: bool) -> pd.DataFrame:
         family = FAMILIES[self.family]
-        history = [each.column.name for each in self.inputs if each.column.name in HISTORY]
-        first_attempt = np.zeros(len(rows), dtype=bool)
-        if history:
-            first_attempt = ~np.any([rows[name].to_numpy() > 0 for name in HISTORY], axis=0)
-            zeros = {name: np.where(first_attempt, 0.0, rows[name].to_numpy()) for name in history}
-            first_attempt &= np.isnan(rows[history[0]].to_numpy())
-            rows = rows.assign(**zeros) if first_attempt.any() else rows
-
+        rows, first_attempt = self._start_histories(rows)
         probabilities, refusals = self._score(rows)
         scored = ~np.isnan(probabilities[:, 0])
         answers: dict[str, object] = {f"p_{event.name}": event.chance(probabilities) for event in self.outcome.events}
@@ -99,10 +95,23 @@ class Model(Record):
                 answers[name] = _spread(values, scored)
         answers["reason"] = _first(refusals)
         flags = [("No earlier cycle is given: scored as a first attempt", first_attempt), *self._flags(rows)]
+        flags = [(self.caveat, scored), *flags] if self.caveat else flags
         answers["flags"] = _joined([(text, mask & scored) for text, mask in flags])
         if explain:
             answers["factors"] = _spread(self._factors(_only(rows, scored)), scored)
         return pd.DataFrame(answers, index=rows.index, copy=False)
+
+    def _start_histories(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Mask]:
+        """Zero counts for a patient with no sign of an earlier cycle, and the rows of which that was only assumed."""
+        counts = np.array([rows[name].to_numpy() for name in HISTORY])
+        read = [each.column.name for each in self.inputs if each.column.name in HISTORY]
+        first = ~(counts > 0).any(axis=0) & bool(read)
+        # With no earlier birth at all, no transfer here succeeded.
+        none = np.array([first, first, first, first | (rows["previous_births"].to_numpy() == 0)]) & np.isnan(counts)
+        if none.any():
+            zeroed = dict(zip(HISTORY, np.where(none, 0.0, counts), strict=True))
+            rows = rows.assign(**{name: zeroed[name] for name in read})
+        return rows, first & np.isnan(counts).all(axis=0)
 
     def _refusals(self, rows: pd.DataFrame) -> Iterator[Remark]:
         for rule in FAMILIES[self.family].scope(self.options):
@@ -113,13 +122,32 @@ class Model(Record):
                 yield f"{name} is needed", _blank(rows, name)
             if name in DEFINING and each.typical is not None:
                 yield f"Too few training cycles had this value of {name}", _novel(rows, each)
+        yield from self._too_sparse(rows)
+
+    def _too_sparse(self, rows: pd.DataFrame) -> Iterator[Remark]:
+        """The gate saw full rows. Averages may stand in only for a small part of a model, and without bias."""
+        guessed = sorted(self._guessed(), key=lambda each: -each.influence)
+        blanks = np.array([_blank(rows, each.column.name) for each in guessed]).reshape(len(guessed), len(rows))
+        weights = np.array([(each.influence, each.blank_shift) for each in guessed]).reshape(len(guessed), 2)
+        influence, shift = np.einsum("ik,ij->kj", weights, blanks)
+        sparse = (influence > _MOST_GUESSED) | (np.abs(shift) > _MOST_SHIFT)
+        if sparse.any():
+            named = np.packbits(blanks & (blanks.cumsum(axis=0, dtype="int16") <= _BLANKS_NAMED) & sparse, axis=0)
+            patterns, which = np.unique(named, axis=1, return_inverse=True)
+            for position, pattern in enumerate(patterns.T):
+                if names := [guessed[at].column.name for at in np.flatnonzero(np.unpackbits(pattern))]:
+                    yield f"Too many inputs are blank: give more of {', '.join(names)}", which == position
+
+    def _guessed(self) -> list[Input]:
+        read = self.predictor.columns
+        return [each for each in self.inputs if each.column.name in read and not (each.required or each.learns_blank)]
 
     def _flags(self, rows: pd.DataFrame) -> Iterator[Remark]:
+        for each in self._guessed():
+            yield f"{each.column.name} is blank: the average stands in", _blank(rows, each.column.name)
         read = self.predictor.columns
         for each in self.inputs:
             name = each.column.name
-            if name in read and not each.required and not each.learns_blank:
-                yield f"{name} is blank: a typical value stands in", _blank(rows, name)
             if name in read and name not in DEFINING and each.column.kind is not Kind.GRADE:
                 yield f"{name} is outside the training range", _novel(rows, each)
 

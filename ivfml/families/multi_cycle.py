@@ -1,24 +1,27 @@
 """A birth from this transfer, given earlier attempts. See docs/methods/multi-cycle.md."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ivfml.data.outcome import BIRTH
+from ivfml.data.outcome import BIRTH, Floats, Integers, Mask
 from ivfml.data.schema import Moment
 from ivfml.errors import NotApplicableError
 from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control, age_edges
-from ivfml.families.family import PATIENT, Candidate, Family, Fitted, Training
+from ivfml.families.family import PATIENT, Candidate, Family, Fitted, Training, Tuned
+from ivfml.families.folds import held_out
 from ivfml.families.regression import PENALISED, fit_linear, pooled_regression
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
 from ivfml.predictors.encoding import Variable, design, variable, variables
-from ivfml.predictors.features import available
+from ivfml.predictors.features import available, numbers
 from ivfml.predictors.linear import Linear
 from ivfml.predictors.random_intercept import RandomIntercept
+from ivfml.stats.fit import Fit
+from ivfml.stats.logistic import fit_logistic
 from ivfml.stats.marginal import fit_gee
-from ivfml.stats.random_intercept import fit_random_intercept
+from ivfml.stats.random_intercept import RandomInterceptFit, fit_random_intercept
 
 # The paper's covariates beside age, with the cycle's type because frozen transfers are attempts too.
 COVARIATES = ("any_birth", "diagnosis", "gonadotropin_iu", "protocol", "icsi", "embryos_transferred", "cycle_type")
@@ -47,9 +50,9 @@ def _repeated(training: Training) -> Training:
     return training
 
 
-def _first_cycle(training: Training) -> Linear:
-    first = replace(training, rows=training.rows[training.rows[attempt_column(training)] == 0])
-    return fit_linear(first, _covariates(first))
+def _first_cycle(training: Training) -> Tuned:
+    first = numbers(training.rows, attempt_column(training)) == 0
+    return _estimate(training, _covariates(replace(training, rows=training.rows[first])), _logistic, first)
 
 
 def _last_cycle(training: Training) -> Linear:
@@ -57,22 +60,43 @@ def _last_cycle(training: Training) -> Linear:
     return fit_linear(last, _covariates(last))
 
 
-def _discrete_survival(training: Training) -> Linear:
+def _discrete_survival(training: Training) -> Tuned:
     attempt = variable(training.rows, attempt_column(training), edges=range(1, _LAST_ATTEMPT))
-    return fit_linear(training, (*_covariates(training), *([attempt] if attempt else [])))
+    return _estimate(training, (*_covariates(training), *([attempt] if attempt else [])), _logistic)
 
 
-def _gee(training: Training) -> Linear:
-    encoded = _covariates(_repeated(training))
-    fit = fit_gee(design(encoded, training.rows), training.levels, training.patients).require_converged()
-    return Linear(variables=encoded, coefficients=np.reshape(fit.params, (-1, 1)).tolist())
+def _gee(training: Training) -> Tuned:
+    return _estimate(training, _covariates(_repeated(training)), fit_gee)
 
 
-def _mixed(training: Training) -> RandomIntercept:
+def _mixed(training: Training) -> Tuned:
     # An earlier birth here is an earlier outcome, which the patient effect already explains.
-    encoded = _covariates(_repeated(training), without="any_birth")
-    fit = fit_random_intercept(design(encoded, training.rows), training.levels, training.patients).require_converged()
-    return RandomIntercept(variables=encoded, coefficients=fit.coefficients.tolist(), sd=fit.sd)
+    return _estimate(training, _covariates(_repeated(training), without="any_birth"), fit_random_intercept)
+
+
+def _logistic(terms: Floats, born: Integers, patients: Integers, *, start: Floats | None) -> Fit:
+    return fit_logistic(terms, born, start=start)
+
+
+def _estimate(
+    training: Training, encoded: tuple[Variable, ...], estimator: Callable[..., Fit], used: Mask | None = None
+) -> Tuned:
+    """The fit to the `used` rows, and its cross-validation on all rows. Each fold starts from the whole fit."""
+    terms, born, patients = design(encoded, training.rows), training.levels, training.patients
+    used = np.ones(len(born), dtype=bool) if used is None else used
+
+    def fit(rows: Mask, start: Floats | None = None) -> Fit:
+        return estimator(terms[rows], born[rows], patients[rows], start=start).require_converged()
+
+    def predictor(found: Fit) -> Linear | RandomIntercept:
+        if isinstance(found, RandomInterceptFit):
+            return RandomIntercept(variables=encoded, coefficients=found.coefficients.tolist(), sd=found.sd)
+        return Linear(variables=encoded, coefficients=found.params[:, None].tolist())
+
+    whole, out_of_fold = fit(used), np.empty((len(born), 2))
+    for held in held_out(training):
+        out_of_fold[held] = predictor(fit(used & ~held, whole.params)).probabilities(training.rows[held])
+    return Tuned(predictor(whole), out_of_fold)
 
 
 def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:

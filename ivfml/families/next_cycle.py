@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
-from ivfml.data.linkage import retrieval_births
 from ivfml.data.outcome import BIRTH
 from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit, Table
@@ -15,7 +14,7 @@ from ivfml.families.boosting import tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import LEVEL, PATIENT, Candidate, Exclusion, Family, Fitted, Observed, Training, Tuned
 from ivfml.families.regression import PENALISED, adjust, pooled_regression, tune_linear
-from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
+from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, births_after_retrieval
 from ivfml.predictors.encoding import variables
 from ivfml.predictors.features import available
 from ivfml.predictors.predictor import Predictor
@@ -29,7 +28,7 @@ _BIRTH_ALREADY = Exclusion("This retrieval led to a birth", lambda rows: rows["l
 
 def _observe(export: Export) -> Observed:
     cycles = export.cycles
-    own_birth = retrieval_births(cycles)
+    own_birth = births_after_retrieval(export)
     other_eggs = np.any([rule.applies(cycles) for rule in OWN_RETRIEVAL], axis=0)
     fresh = cycles.assign(birth=own_birth, other_eggs=other_eggs.astype(float))[cycles["cycle_type"] == "fresh"]
     following = (

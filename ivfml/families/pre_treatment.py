@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
-from ivfml.data.linkage import retrieval_births
 from ivfml.data.outcome import BIRTH, Floats
 from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
@@ -15,7 +14,7 @@ from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Exclusion, Family, Fitted, Observed, Training
 from ivfml.families.options import Options
 from ivfml.families.pre_treatment_fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything, fit_pooled, within
-from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS
+from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS, births_after_retrieval
 
 if TYPE_CHECKING:
     from ivfml.families.model import Model
@@ -35,7 +34,7 @@ _SCOPE = (
 
 
 def _observe(export: Export) -> Observed:
-    return Observed(retrieval_births(export.cycles), export.cycles["cycle_date"])
+    return Observed(births_after_retrieval(export), export.cycles["cycle_date"])
 
 
 def _answers(model: "Model", rows: pd.DataFrame, probabilities: Floats) -> Mapping[str, Sequence[object]]:

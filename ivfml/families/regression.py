@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ivfml.data.outcome import Floats, Integers
+from ivfml.data.outcome import Floats, Integers, Mask
 from ivfml.families.family import Candidate, Training, Tuned
 from ivfml.families.folds import held_out, losses
 from ivfml.predictors.adjusted import Adjusted
@@ -77,7 +77,7 @@ def _tune(training: Training, terms: Floats, penalties: Sequence[Floats], base: 
     usable = np.ones(len(observed), dtype=bool) if base is None else base[np.arange(len(observed)), observed] > 0
     folds = list(held_out(training))
 
-    def fit(rows: "np.typing.NDArray[np.bool_]", penalty: Floats, start: Floats | None) -> Floats:
+    def fit(rows: Mask, penalty: Floats, start: Floats | None) -> Floats:
         return _coefficients(terms[rows], observed[rows], levels, penalty, None if base is None else base[rows], start)
 
     best: tuple[float, Floats, Floats] | None = None

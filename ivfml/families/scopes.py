@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
-from ivfml.data.linkage import follows_frozen_transfers, transfer_dates
+from ivfml.data.linkage import follows_frozen_transfers, retrieval_births, transfer_dates
+from ivfml.errors import NotApplicableError
 from ivfml.families.family import Exclusion, Observed
 
 TRANSFER_MONTHS = 10
@@ -36,10 +37,11 @@ def babies_after_transfer(export: Export, most: int) -> Observed:
     return Observed(export.cycles["live_births"].clip(upper=most), transfer_dates(export.cycles))
 
 
-def unlinked_freeze_all(export: Export) -> dict[str, pd.Series]:
-    """Freeze-all is not a failure; where frozen transfers cannot be traced, its outcome is not known."""
-    cycles = export.cycles
-    if follows_frozen_transfers(export):
-        return {}
-    frozen_all = (cycles["embryos_transferred"] == 0) & (cycles["embryos_frozen"] != 0)
-    return {"All embryos frozen, and the export cannot trace their transfers": frozen_all}
+def births_after_retrieval(export: Export) -> pd.Series:
+    """For the families whose question has no meaning without the frozen transfers."""
+    if not follows_frozen_transfers(export):
+        raise NotApplicableError(
+            "The export holds no frozen transfers that can be tied to their retrievals, so their births would count as "
+            "failures. Export the frozen cycles too."
+        )
+    return retrieval_births(export.cycles)

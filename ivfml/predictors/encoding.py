@@ -20,7 +20,7 @@ EXTREME_RANK = 5
 class Variable(Record):
     feature: str
     typical: float
-    """The median, or the commonest category's position. It stands in for a blank that was not learnt."""
+    """The median, or the commonest category's position. In trees it stands in for a blank that was not learnt."""
     low: float
     high: float
     """Values are held inside the training range: no predictor extrapolates."""
@@ -35,17 +35,30 @@ class Variable(Record):
     """Where a straight line may bend."""
     edges: tuple[float, ...] = ()
     """Lower ends of the bands after the first. With them the variable is a step function."""
+    means: tuple[float, ...] = ()
+    """Each term's training mean. In a regression they stand in for a blank that was not learnt: the medians of many
+    skewed inputs together describe a poor cycle, not an average one."""
 
     def values(self, rows: pd.DataFrame) -> Floats:
         """One number a row; NaN only for a blank that was learnt."""
-        values = np.clip(_raw(rows, self.feature, self.codes, log=self.log), self.low, self.high)
+        values = self._measured(rows)
         return values if self.learns_blank else np.where(np.isnan(values), self.typical, values)
 
     def terms(self, rows: pd.DataFrame) -> list[NDArray[np.generic]]:
         """The variable's columns in a regression, on about unit scale."""
-        values = self.values(rows)
+        values = self._measured(rows)
         blank = np.isnan(values)
-        values = np.where(blank, self.typical, values)
+        terms = self.basis(np.where(blank, self.typical, values))
+        if self.learns_blank:
+            return [*terms, blank]
+        if self.means and blank.any():
+            return [np.where(blank, mean, term) for term, mean in zip(terms, self.means, strict=True)]
+        return terms
+
+    def _measured(self, rows: pd.DataFrame) -> Floats:
+        return np.clip(_raw(rows, self.feature, self.codes, log=self.log), self.low, self.high)
+
+    def basis(self, values: Floats) -> list[NDArray[np.generic]]:
         terms: list[NDArray[np.generic]]
         if self.codes:
             terms = [values == position for position in range(1, len(self.codes))]
@@ -57,7 +70,7 @@ class Variable(Record):
             terms = [centred, *(np.maximum(values - knot, 0) / self.spread for knot in self.knots)]
             if self.square:
                 terms.append(centred**2)
-        return [*terms, blank] if self.learns_blank else terms
+        return terms
 
     @property
     def width(self) -> int:
@@ -91,7 +104,7 @@ def variable(
         return None
     known = np.clip(known, low, high)
     quantiles = np.quantile(known, np.linspace(0, 1, bends + 2)[1:-1], method="lower")
-    return Variable(
+    found = Variable(
         feature=feature,
         typical=np.bincount(known.astype(int)).argmax() if codes else known[len(known) // 2],
         low=low,
@@ -104,6 +117,7 @@ def variable(
         knots=tuple(knot for knot in np.unique(quantiles) if low < knot < high),
         edges=_filled_bands(known, edges),
     )
+    return found.model_copy(update={"means": tuple(float(np.mean(term, dtype=float)) for term in found.basis(known))})
 
 
 def variables(rows: pd.DataFrame, features: Iterable[str], *, bends: int = 0) -> tuple[Variable, ...]:

@@ -5,6 +5,9 @@ from ivfml.promotion.proofs import NO_GAIN, confidence, spent
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
 from ivfml.validation.evidence import Comparison
 
+# A slope fails by chance too often on a few hundred cycles to suspend anything.
+_RATES = ("observed_expected", "residuals.", "subgroups.")
+
 
 def succeed(
     challenger: Judgement,
@@ -22,6 +25,14 @@ def succeed(
     found = " ".join(champion.reasons)
     if champion.verdict is Verdict.FAIL:
         return Succession(promote=passed, suspend=True, reason=f"The champion failed on new cycles. {found}")
+    # A change at the clinic is just what makes a challenger's rates wrong, so it cannot be waited for.
+    if champion.lapsed and any(
+        each.verdict is Verdict.FAIL and each.name.startswith(_RATES) for each in challenger.criteria
+    ):
+        return Succession(promote=False, suspend=True, reason=f"Champion and challenger failed on new cycles. {found}")
+    if champion.lapsed and not passed:
+        reason = f"The champion stays, in doubt: the challenger did not pass, nor would it. {found}"
+        return Succession(promote=False, suspend=False, reason=reason)
     if not passed:
         return Succession(promote=False, suspend=False, reason="The champion stays: the challenger did not pass.")
     if champion.lapsed:

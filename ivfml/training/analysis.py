@@ -21,8 +21,10 @@ def analyse(export: Export, options: Options, seed: int, families: Sequence[str]
 
 def _section(family: Family, export: Export, options: Options, seed: int) -> Section:
     exhibits: list[Exhibit] = []
+    question = family.question
     try:
         cohort = build_cohort(family, export, options)
+        question = cohort.question
         exhibits.append(_flow(cohort))
         split = split_cohort(cohort, options, seed)
         exhibits += family.analyse(cohort.training(options, seed)) if family.analyse else []
@@ -31,7 +33,7 @@ def _section(family: Family, export: Export, options: Options, seed: int) -> Sec
         exhibits.append(Text(name="not-analysed", title="Not analysed", note=str(error)))
     prefix = family.name.replace("_", "-") + "-"
     named = [each.model_copy(update={"name": prefix + each.name.removeprefix(prefix)}) for each in exhibits]
-    return Section(title=f"{family.name}: {family.question}", exhibits=named)
+    return Section(title=f"{family.name}: {question}", exhibits=named)
 
 
 def _flow(cohort: Cohort) -> Table:

@@ -11,6 +11,7 @@ from ivfml.families.family import DATE, PATIENT
 from ivfml.families.model import Model
 from ivfml.promotion.gate import judge_champion
 from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.training.report import ChampionCheck
 from ivfml.training.scoring import safety_limits, score
 from ivfml.validation.assess import assess, compare
@@ -18,6 +19,7 @@ from ivfml.validation.evidence import Comparison
 
 # Ages may be whole years.
 _SAME_BIRTH_YEARS = 1.1
+_ENOUGH_TO_TELL, _LEAST_SCORED = 100, 0.1
 
 
 def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd.DataFrame:
@@ -28,7 +30,8 @@ def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd
     seen = cycles[PATIENT][cycles["cycle_date"] <= until]
     rows = rows[(rows[DATE] > until) & ~rows[PATIENT].isin(seen)]
     for lender in lenders.values():
-        rows = rows[~rows[PATIENT].isin(_also_in(rows, lender.rows[lender.rows[DATE] <= until]))]
+        lent = lender.keys()
+        rows = rows[~rows[PATIENT].isin(_also_in(rows, lent[lent[DATE] <= until]))]
     return rows
 
 
@@ -36,7 +39,10 @@ def check_champion(
     version: int, champion: Model, unseen: pd.DataFrame, policy: Policy, challenger: tuple[Model, pd.DataFrame] | None
 ) -> ChampionCheck:
     """Judges the champion on rows that matured since its own validation, and sets the challenger against it."""
-    new, predictions = score(champion, unseen[unseen[DATE] > pd.Timestamp(champion.validated_until)])
+    matured = unseen[unseen[DATE] > pd.Timestamp(champion.validated_until)]
+    new, predictions = score(champion, matured)
+    if len(matured) >= _ENOUGH_TO_TELL and len(new) < _LEAST_SCORED * len(matured):
+        return uncheckable(version, "It can score almost none of the new cycles, whose inputs are blank or unfamiliar.")
     evidence = assess(predictions, curves=False) if len(new) else None
     limits = safety_limits(champion, predictions) if len(new) else []
     return ChampionCheck(
@@ -45,6 +51,12 @@ def check_champion(
         judgement=judge_champion(evidence, policy, rate_limits=limits),
         comparison=_duel(champion, unseen, *challenger) if challenger else None,
     )
+
+
+def uncheckable(version: int, why: str) -> ChampionCheck:
+    """A champion that new exports cannot test would serve for ever, however wrong it became."""
+    judgement = Judgement(verdict=Verdict.FAIL, reasons=[f"It can no longer be checked. {why}"])
+    return ChampionCheck(version=version, evidence=None, judgement=judgement, comparison=None)
 
 
 def _duel(champion: Model, unseen: pd.DataFrame, challenger: Model, validation: pd.DataFrame) -> Comparison | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ivfml.data.outcome import Floats
 from ivfml.data.schema import Kind
 from ivfml.exhibits import Cell, Table
 from ivfml.families.family import LEVEL, Training
@@ -34,7 +35,7 @@ def compare_cohorts(training: Training, validation: pd.DataFrame) -> Table:
     )
 
 
-def _measures(training: Training, rows: pd.DataFrame) -> Iterator[tuple[str, bool, "np.typing.NDArray[np.float64]"]]:
+def _measures(training: Training, rows: pd.DataFrame) -> Iterator[tuple[str, bool, Floats]]:
     for event in training.outcome.events:
         yield f"Outcome: {event.label}", True, event.happened(rows[LEVEL].to_numpy()).astype(float)
     for name, column in training.inputs.items():
@@ -46,7 +47,7 @@ def _measures(training: Training, rows: pd.DataFrame) -> Iterator[tuple[str, boo
                 yield f"{column.label}: {code}", True, np.where(rows[name].isna(), np.nan, rows[name] == code)
 
 
-def _summary(values: "np.typing.NDArray[np.float64]", share: bool) -> str | None:
+def _summary(values: Floats, share: bool) -> str | None:
     if len(values) < ENOUGH_TO_LEARN:
         return None
     if not share:

@@ -20,7 +20,7 @@ from ivfml.families.table import FAMILIES
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import succeed
-from ivfml.training.champion import check_champion, unseen_by
+from ivfml.training.champion import check_champion, uncheckable, unseen_by
 from ivfml.training.cohorts import compare_cohorts
 from ivfml.training.leakage import refuse_leakage
 from ivfml.training.network import borrow, borrowing_candidates, lenders
@@ -94,10 +94,10 @@ def train(job: Job) -> Trained:
     report = TrainingReport(
         clinic=job.clinic,
         family=family.name,
-        question=family.question,
+        question=cohort.question,
         intended_use=family.intended_use,
         out_of_scope=[rule.reason for rule in family.scope(job.options)],
-        limits=[*cohort.export.limits, *family.limits],
+        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *cohort.export.limits, *family.limits],
         as_of=job.export.as_of,
         flow=_flow(job, split, len(validation)),
         training_period=Period(first=training.rows[DATE].min().date().replace(day=1), last=model.trained_until),
@@ -124,8 +124,8 @@ def recheck(job: Job) -> ChampionCheck | None:
         return None
     try:
         cohort = build_cohort(FAMILIES[job.family], job.export, job.options)
-    except NotApplicableError:
-        return None
+    except NotApplicableError as error:
+        return uncheckable(job.champion[0], str(error))
     unseen = unseen_by(job.champion[1], cohort, lenders(cohort, job.network, job.options))
     return check_champion(*job.champion, unseen, job.policy, None)
 
@@ -142,6 +142,7 @@ def _freeze(cohort: Cohort, training: Training, chosen: Trial, split: Split) -> 
         family=family.name,
         candidate=chosen.candidate.name,
         outcome=family.outcome,
+        caveat=cohort.caveat,
         options=training.options,
         inputs=describe_inputs(family, predictor, training),
         predictor=predictor,

@@ -1,6 +1,7 @@
 """Other clinics' rows, and the candidates that learn from them."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -10,7 +11,7 @@ from ivfml.data.export import Export
 from ivfml.data.linkage import follows_frozen_transfers
 from ivfml.data.schema import COLUMNS
 from ivfml.errors import NotApplicableError
-from ivfml.families.cohort import Cohort, build_cohort
+from ivfml.families.cohort import Cohort, build_cohort, prepare
 from ivfml.families.family import DATE, PATIENT, Candidate, Training, Tuned
 from ivfml.families.options import Options
 from ivfml.families.regression import adjust
@@ -26,11 +27,9 @@ def lenders(cohort: Cohort, network: Mapping[str, Export], options: Options) -> 
     """The cohorts of the other clinics that are like this one."""
     cohorts = {}
     for name, export in sorted(network.items()):
-        if alike(export, cohort.export):
-            try:
-                cohorts[name] = build_cohort(cohort.family, export, options)
-            except NotApplicableError:
-                continue
+        with suppress(NotApplicableError):
+            if alike(linked := prepare(export), cohort.export):
+                cohorts[name] = build_cohort(cohort.family, linked, options)
     return cohorts
 
 
@@ -38,16 +37,17 @@ def borrow(
     training: Training, cohorts: Mapping[str, Cohort], until: pd.Timestamp, held_out: pd.Series
 ) -> tuple[Training | None, list[str]]:
     """The latest rows of other clinics up to `until`, less any patient whose id is in `held_out`; and who lent."""
-    most, held_out = training.options.borrowing.rows, held_out.dropna().unique()
-    lent = {}
+    most, offered = training.options.borrowing.rows, {}
     for position, (name, cohort) in enumerate(cohorts.items()):
-        rows = cohort.rows[(cohort.rows[DATE] <= until) & ~cohort.rows["patient_id"].isin(held_out)].tail(most)
-        if len(rows):
-            lent[name] = rows.assign(**{PATIENT: rows[PATIENT] + position * _PATIENTS_PER_CLINIC})
-    if sum(map(len, lent.values())) < _LEAST_ROWS:
+        keys = cohort.keys()
+        keys = keys[(keys[DATE] <= until) & ~keys["patient_id"].isin(held_out.dropna())].tail(most)
+        offered[name] = keys.assign(**{PATIENT: keys[PATIENT] + position * _PATIENTS_PER_CLINIC})
+    if sum(map(len, offered.values())) < _LEAST_ROWS:
         return None, []
-    rows = pd.concat(lent, join="inner").sort_values([DATE, PATIENT], kind="stable").tail(most)
-    names = sorted(rows.index.unique(0))
+    latest = pd.concat(offered).sort_values([DATE, PATIENT], kind="stable").tail(most)
+    names = sorted(latest.index.unique(0))
+    lent = {name: cohorts[name].export.cycles.loc[latest.xs(name).index] for name in names}
+    rows = pd.concat(lent, join="inner").reindex(latest.index).assign(**{PATIENT: latest[PATIENT]})
     rows = rows.reset_index(drop=True)
     # A clinic's extra column may mean something else, or nothing, at another.
     inputs = {name: column for name, column in training.inputs.items() if name in COLUMNS and rows[name].notna().any()}

@@ -99,7 +99,7 @@ def test_history_counts_only_a_patients_earlier_days(drawn):
         (f"p{patient}", str(at), f"2020-01-{10 + day}", ("fresh", "frozen")[frozen], None, embryos, min(born, embryos))
         for at, (patient, day, frozen, embryos, born) in enumerate(drawn)
     ]
-    counted = link(cycles(*rows))[list(HISTORY)].to_numpy()
+    counted = link(cycles(*rows), whole_history=True)[list(HISTORY)].to_numpy()
     for row, found in zip(rows, counted, strict=True):
         earlier = [other for other in rows if other[0] == row[0] and other[2] < row[2]]
         expected = [

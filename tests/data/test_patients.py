@@ -10,7 +10,7 @@ from ivfml.data.table import read_table
 from ivfml.errors import ExportRefusedError, UsageError
 from tests.data.samples import csv, table, workbook
 
-OUTCOMES = ["pregnancy", "heartbeats", "live_births"]
+OUTCOMES = ["pregnancy", "heartbeats"]
 
 
 def test_files_frames_and_forms_are_read_as_an_export_is():

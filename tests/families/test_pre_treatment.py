@@ -58,7 +58,10 @@ def test_each_further_retrieval_adds_less_than_repeating_the_first(trained):
 
 
 def test_the_second_chance_is_what_she_would_be_told_on_her_return(trained):
-    now, then = answer(trained.model), answer(trained.model, age=34.5, previous_retrievals=1)
+    now, then = (
+        answer(trained.model),
+        answer(trained.model, age=34.5, previous_retrievals=1, previous_successful_transfers=0),
+    )
     assert now["p_within_1"] == pytest.approx(now["p_live_birth"])
     assert 1 - now["p_within_3"] == pytest.approx((1 - now["p_within_1"]) * (1 - then["p_within_2"]))
     assert np.isnan(then["p_within_3"]), "that would be her fourth"

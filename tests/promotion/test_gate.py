@@ -13,7 +13,7 @@ from ivfml.families.family import RateLimit
 from ivfml.promotion.gate import judge, judge_champion
 from ivfml.promotion.policy import Policy, policy_for
 from ivfml.promotion.succession import succeed
-from ivfml.promotion.verdict import Judgement, Verdict
+from ivfml.promotion.verdict import Criterion, Judgement, Verdict
 from ivfml.validation.assess import assess
 from ivfml.validation.evidence import Comparison, Estimate
 from ivfml.validation.predictions import Predictions
@@ -257,3 +257,12 @@ def test_a_familys_own_settings_come_last():
 def test_a_senseless_policy_is_refused(settings):
     with pytest.raises(ValidationError):
         Policy(**settings)
+
+
+@pytest.mark.parametrize(("failed", "suspend"), [("subgroups.live_birth", True), ("slope", False)])
+def test_a_lapsed_champion_goes_when_the_challengers_rates_are_wrong_too(failed, suspend):
+    criterion = Criterion(name=failed, label="", value=None, low=None, high=None, limit="", verdict=FAIL, reason="")
+    challenger = Judgement(verdict=FAIL, reasons=[], criteria=[criterion])
+    succession = succeed(challenger, verdict(UNSURE, lapsed=True), None, POLICY)
+    assert succession.suspend is suspend
+    assert "Because." in succession.reason

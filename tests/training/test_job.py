@@ -27,7 +27,8 @@ from ivfml.training.split import split_cohort
 pytestmark = pytest.mark.xdist_group("job")
 OPTIONS = Options(folds=3)
 PATIENT = {"cycle_type": "fresh", "age": 34, "embryos_transferred": 1, "embryo_day": 5, "embryo1_grade": "4AA"}
-LABORATORY = {"oocytes": 12, "fertilized": 8, "blastocysts": 4, "embryos_frozen": 3}
+LABORATORY = {"oocytes": 12, "fertilized": 8, "blastocysts": 4, "embryos_frozen": 3, "amh": 2.5, "afc": 14}
+LABORATORY |= {"eight_cell_embryos": 5, "partner_age": 36, "infertility_years": 2, "diagnosis": "male"}
 
 
 @cache
@@ -167,3 +168,88 @@ def test_a_second_embryo_raises_the_chance_of_a_birth_and_of_twins():
     assert one["p_live_birth"] == model("embryo_uterus").predict(cycles)["p_live_birth"][0]
     assert one["p_live_birth"] < two["p_live_birth"] < 2 * one["p_live_birth"]
     assert 0 < one["p_multiple"] < 0.02 < two["p_multiple"]
+
+
+def test_an_export_without_its_frozen_cycles_answers_only_for_the_fresh_transfer():
+    export = history().export()
+    fresh = replace(export, cycles=export.cycles[export.cycles["cycle_type"] == "fresh"])
+    for family in ("pre_treatment", "next_cycle"):
+        with pytest.raises(NotApplicableError, match="Export the frozen cycles too"):
+            train(job(family, fresh))
+    trained = train(job("live_birth", fresh))
+    assert trained.report.question == "A birth from this retrieval's fresh transfer?"
+    answers = trained.model.predict(fresh.cycles)
+    assert answers["p_live_birth"][fresh.cycles["embryos_transferred"] == 0].isna().all()
+    assert answers["flags"][answers["reason"] == ""].str.startswith("Only the fresh transfer counts").all()
+
+
+def test_blank_source_ids_lose_no_births():
+    export = history().export()
+    sources = export.cycles["source_cycle_id"].mask(np.arange(len(export.cycles)) % 5 < 2)
+    whole, partly = (
+        build_cohort(FAMILIES["live_birth"], each, OPTIONS)
+        for each in (export, replace(export, cycles=export.cycles.assign(source_cycle_id=sources)))
+    )
+    assert partly.rows[LEVEL].mean() == pytest.approx(whole.rows[LEVEL].mean(), abs=0.005)
+    assert "name no retrieval" in partly.export.limits[-1]
+    assert not whole.export.limits
+
+
+@pytest.mark.parametrize("family", ["live_birth", "multi_cycle", "embryo_uterus"])
+def test_a_sparse_row_is_right_on_average_or_refused(family):
+    rows = build_cohort(FAMILIES[family], history().export(), OPTIONS).rows
+    event = model(family).outcome.events[0]
+    full = event.chance(model(family).probabilities(rows))
+    optional = [each.column.name for each in model(family).inputs if not (each.required or each.learns_blank)]
+    optional = [name for name in optional if name != "oocyte_age"]
+    random, refused = np.random.default_rng(0), 0
+    for share in np.linspace(0.05, 1, 25):
+        blank = {name: rows[name].mask(rows["age"] > 0) for name in optional if random.random() < share}
+        sparse = event.chance(model(family).probabilities(rows.assign(**blank)))
+        scored = ~np.isnan(sparse)
+        refused += scored.mean() < 0.5
+        assert scored.mean() < 0.5 or sparse[scored].mean() == pytest.approx(full[scored].mean(), rel=0.1)
+    assert 0 < refused < 25
+
+
+def test_a_patients_answer_does_not_depend_on_who_else_is_in_the_file():
+    her = PATIENT | LABORATORY | {"cycle_date": "2026-01-05"}
+    rows = [her | {"patient_id": "a", "previous_cycles": 4}, her | {"patient_id": "b"}]
+    for family in ("pre_treatment", "multi_cycle"):
+        alone = pd.concat([model(family).predict(patients_from([row]).cycles) for row in rows], ignore_index=True)
+        pd.testing.assert_frame_equal(model(family).predict(patients_from(rows).cycles), alone)
+
+
+def test_a_birth_on_an_earlier_row_is_her_history_and_her_own_outcome_is_no_input():
+    her = PATIENT | LABORATORY | {"patient_id": "a"}
+
+    def chances(earlier, own):
+        dated = [{"cycle_date": "2024-01-05", "live_births": earlier}, {"cycle_date": "2026-01-05", "live_births": own}]
+        return model("multi_cycle").predict(patients_from([her | each for each in dated]).cycles)["p_live_birth"]
+
+    assert chances(1, 0)[1] > chances(0, 0)[1] == chances(0, 1)[1]
+    assert chances(1, 0)[0] == chances(0, 0)[0]
+
+
+def test_donor_eggs_are_refused_at_a_clinic_that_never_recorded_them():
+    export = history().export()
+    own = export.cycles[export.cycles["donor_eggs"] == 0].assign(donor_eggs=np.nan)
+    columns = {name: each for name, each in export.columns.items() if name != "donor_eggs"}
+    found = train(job("multi_cycle", replace(export, cycles=own, columns=columns))).model
+    rows = [PATIENT | LABORATORY | {"oocyte_age": 25, "donor_eggs": answer} for answer in ("yes", "no")]
+    assert found.predict(patients_from(rows).cycles)["reason"].tolist() == [
+        "Too few training cycles had this value of donor_eggs",
+        "",
+    ]
+
+
+def test_a_high_flat_hcg_gets_no_reassuring_number():
+    (answer,) = model("ectopic").predict(patients_from([PATIENT | {"hcg14": 3000, "hcg21": 2500}]).cycles).iloc
+    assert answer["reason"].endswith("scan at once")
+    assert answer["risk_group"] == ""
+
+
+def test_a_champion_that_can_no_longer_be_checked_fails():
+    export = history().export()
+    without = replace(export, columns={name: each for name, each in export.columns.items() if name != "hcg21"})
+    assert recheck(job("ectopic", without, champion=(1, model("ectopic")))).judgement.verdict is Verdict.FAIL
