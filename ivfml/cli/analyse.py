@@ -1,13 +1,19 @@
 """`ivfml analyse`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from ivfml.cli.arguments import AnyClinic, Families
 from ivfml.cli.console import AsJson, out, print_json, say, working
 from ivfml.errors import UsageError
+
+if TYPE_CHECKING:
+    from ivfml.exhibits import Exhibit
+
+_MOST_COLUMNS = 12
 
 
 def analyse(
@@ -35,7 +41,19 @@ def analyse(
             analysis = analysing.across_clinics(network, families or (), folder)
     if as_json:
         return print_json(analysis._asdict())
+    # All of a clinic's tables would be over a thousand lines.
+    contents_only = bool(clinic) and len(analysis.sections) > 1
     for section in analysis.sections:
-        out.rule(section.title, align="left")
-        show(section.exhibits)
+        out.rule(Text(section.title), align="left")
+        for exhibit in section.exhibits:
+            if exhibit.kind == "text" or not (contents_only or _too_wide(exhibit)):
+                show([exhibit])
+            else:
+                out.print(f"On the page: {exhibit.title}", style="dim")
+    if contents_only:
+        say("To print one family's tables here, add --family.")
     return say(f"With charts, and each table as CSV: {analysis.page}", "bold")
+
+
+def _too_wide(exhibit: "Exhibit") -> bool:
+    return exhibit.kind == "table" and len(exhibit.columns) > _MOST_COLUMNS

@@ -158,7 +158,7 @@ def _show_review(network: "Network", found: "Review") -> None:
     drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
     limit_above = None
     for each in report.judgement.criteria:
-        value = "" if each.value is None else f"{each.value:.3g}"
+        value = "" if each.value is None else format(each.value, ",.0f" if each.value >= 100 else ".3g")
         if each.low is not None and each.high is not None:
             value += f" ({each.low:.3g} to {each.high:.3g})"
         drawn.add_row(each.label, value, "as above" if each.limit == limit_above else each.limit, verdict(each.verdict))
