@@ -10,7 +10,7 @@ from ivfml.families.family import Family
 from ivfml.families.options import Options
 from ivfml.families.table import FAMILIES
 from ivfml.training.cohorts import compare_cohorts
-from ivfml.training.split import TooFewRowsError, split_cohort
+from ivfml.training.split import TooFewRowsError, enough_to_fit, split_cohort
 
 
 def analyse(export: Export, options: Options, seed: int, families: Sequence[str] | None = None) -> list[Section]:
@@ -26,8 +26,10 @@ def _section(family: Family, export: Export, options: Options, seed: int) -> Sec
         cohort = build_cohort(family, export, options)
         question = cohort.question
         exhibits.append(_flow(cohort))
+        events = family.outcome.events[0].happened(cohort.training(options, seed).levels)
+        if family.analyse and enough_to_fit(events):
+            exhibits += family.analyse(cohort.training(options, seed))
         split = split_cohort(cohort, options, seed)
-        exhibits += family.analyse(cohort.training(options, seed)) if family.analyse else []
         exhibits.append(compare_cohorts(split.training, split.validation))
     except (FitError, NotApplicableError, TooFewRowsError) as error:
         exhibits.append(Text(name="not-analysed", title="Not analysed", note=str(error)))

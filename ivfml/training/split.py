@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from ivfml.data.outcome import Mask
 from ivfml.errors import IvfmlError
 from ivfml.families.cohort import IMMATURE, Cohort
 from ivfml.families.family import DATE, PATIENT, Training
@@ -43,11 +44,10 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
     seen_cycles = cycles[(cycles["cycle_date"] <= until) & ~cycles[PATIENT].isin(rows[PATIENT][unseen])]
     training = replace(training, rows=rows[~later & ~old], export=replace(cohort.export, cycles=seen_cycles))
 
-    events = int(cohort.family.outcome.events[0].happened(training.levels).sum())
-    if len(training.rows) < LEAST_TRAINING_ROWS or min(events, len(training.rows) - events) < LEAST_EVENTS:
+    if not enough_to_fit(cohort.family.outcome.events[0].happened(training.levels)):
         raise TooFewRowsError(
-            f"{_counted(cohort)}. Training needs {LEAST_TRAINING_ROWS} earlier ones, at least {LEAST_EVENTS} with "
-            "the outcome and as many without."
+            f"{_counted(cohort)}. Up to half are kept for validation, and training needs {LEAST_TRAINING_ROWS} others, "
+            f"at least {LEAST_EVENTS} with the outcome and as many without."
         )
     if unseen.sum() < LEAST_VALIDATION_ROWS:
         raise TooFewRowsError(
@@ -58,6 +58,10 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
         "In the validation period, but training saw the patient": int((later & ~unseen).sum()),
     }
     return Split(training, rows[unseen], until, {**cohort.left_out, **left_out})
+
+
+def enough_to_fit(happened: Mask) -> bool:
+    return len(happened) >= LEAST_TRAINING_ROWS and min(int(happened.sum()), int((~happened).sum())) >= LEAST_EVENTS
 
 
 def _counted(cohort: Cohort) -> str:
