@@ -37,7 +37,7 @@ def one_network(seed: int) -> list[float]:
     lenders = {each.clinic.name: build_cohort(FAMILY, each.export(), OPTIONS) for each in others}
     test = cohort(own.clinic, 12_000, 3 * seed).rows
     small = split_cohort(cohort(own.clinic, SMALL, 3 * seed + 1), OPTIONS, seed)
-    network, _ = borrow(small.training, lenders, small.until, small.validation["patient_id"])
+    network, _ = borrow(small.training, lenders, small.until, small.validation)
     assert network
     assert FAMILY.pooled
     candidates = (*FAMILY.candidates, *borrowing_candidates(FAMILY.pooled, network))

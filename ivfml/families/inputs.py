@@ -55,8 +55,12 @@ def describe_inputs(family: Family, predictor: Predictor, training: Training) ->
     guessed = dict.fromkeys(
         sorted(sizes.keys() - essential - {each.column.name for each in described if each.learns_blank})
     )
-    full, *blanked = np.nanmean(_chances(predictor, family, guessed, sample), axis=1)
-    shifts = dict(zip(guessed, np.nan_to_num(np.log(np.array(blanked) / full)).tolist(), strict=True))
+    full, *blanked = _chances(predictor, family, guessed, sample)
+    shifts = {
+        name: float(np.log(chance[scored].sum() / full[scored].sum()))
+        for name, chance in zip(guessed, blanked, strict=True)
+        if (scored := (chance > 0) & (full > 0)).any()
+    }
 
     def finish(each: Input) -> Input:
         name = each.column.name

@@ -117,7 +117,7 @@ def variable(
         knots=tuple(knot for knot in np.unique(quantiles) if low < knot < high),
         edges=_filled_bands(known, edges),
     )
-    return found.model_copy(update={"means": tuple(float(np.mean(term, dtype=float)) for term in found.basis(known))})
+    return found.model_copy(update={"means": tuple(float(term.astype(float).mean()) for term in found.basis(known))})
 
 
 def variables(rows: pd.DataFrame, features: Iterable[str], *, bends: int = 0) -> tuple[Variable, ...]:

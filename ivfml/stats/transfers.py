@@ -91,7 +91,7 @@ class Rows:
 
     @cached_property
     def failed(self) -> Floats:
-        return (self.births == 0).astype(float)
+        return np.asarray(self.births == 0, dtype=float)
 
     @cached_property
     def directions(self) -> Floats:

@@ -13,6 +13,7 @@ from ivfml.families.family import DATE, LEVEL, PATIENT
 from ivfml.families.folds import predictor_of
 from ivfml.families.options import Options
 from ivfml.families.table import FAMILIES
+from ivfml.training.identity import same_woman
 from ivfml.training.network import alike, borrow
 from ivfml.training.split import LEAST_VALIDATION_ROWS
 from ivfml.validation.assess import assess
@@ -40,7 +41,7 @@ def _left_out(clinic: str, cohorts: Mapping[str, Cohort], options: Options, seed
     if len(own.rows) < LEAST_VALIDATION_ROWS:
         return None
     others = {name: cohort for name, cohort in cohorts.items() if name != clinic and alike(cohort.export, own.export)}
-    network, _ = borrow(own.training(options, seed), others, own.rows[DATE].max(), own.rows["patient_id"])
+    network, _ = borrow(own.training(options, seed), others, own.rows[DATE].max(), own.rows, same_woman)
     if network is None:
         return None
     family = own.family

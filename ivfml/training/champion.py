@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from ivfml.families.cohort import Cohort
@@ -12,13 +11,12 @@ from ivfml.families.model import Model
 from ivfml.promotion.gate import judge_champion
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement, Verdict
+from ivfml.training.identity import same_woman
 from ivfml.training.report import ChampionCheck
 from ivfml.training.scoring import safety_limits, score
 from ivfml.validation.assess import assess, compare
 from ivfml.validation.evidence import Comparison
 
-# Ages may be whole years.
-_SAME_BIRTH_YEARS = 1.1
 _ENOUGH_TO_TELL, _LEAST_SCORED = 100, 0.1
 
 
@@ -31,7 +29,7 @@ def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd
     rows = rows[(rows[DATE] > until) & ~rows[PATIENT].isin(seen)]
     for lender in lenders.values():
         lent = lender.keys()
-        rows = rows[~rows[PATIENT].isin(_also_in(rows, lent[lent[DATE] <= until]))]
+        rows = rows[~same_woman(rows, lent[lent[DATE] <= until])]
     return rows
 
 
@@ -64,14 +62,3 @@ def _duel(champion: Model, unseen: pd.DataFrame, challenger: Model, validation: 
     if rows.empty:
         return None
     return compare(replace(defending, model=challenger.probabilities(rows)), defending.model)
-
-
-def _also_in(rows: pd.DataFrame, elsewhere: pd.DataFrame) -> pd.Series:
-    """The patients with the same id and about the same date of birth: two clinics may both count from 1."""
-
-    def born(cycles: pd.DataFrame) -> pd.DataFrame:
-        year = cycles["cycle_date"].dt.year + cycles["cycle_date"].dt.day_of_year / 365 - cycles["age"]
-        return cycles[["patient_id", PATIENT]].assign(born=year).dropna().drop_duplicates("patient_id")
-
-    pairs = born(rows).merge(born(elsewhere), on="patient_id", suffixes=("", "_there"))
-    return pairs[PATIENT][np.abs(pairs["born"] - pairs["born_there"]) <= _SAME_BIRTH_YEARS]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from ivfml.data.export import Export
 from ivfml.data.schema import Moment
 from ivfml.errors import FitError, NotApplicableError
 from ivfml.families.cohort import Cohort, build_cohort
-from ivfml.families.family import DATE, Fitted, RateLimit, Training
+from ivfml.families.family import Fitted, RateLimit, Training
 from ivfml.families.folds import predictor_of
 from ivfml.families.inputs import describe_inputs
 from ivfml.families.model import Model
@@ -66,7 +65,7 @@ def train(job: Job) -> Trained:
         refuse_leakage(split.training)
 
     others = lenders(cohort, job.network, job.options)
-    network, lent = borrow(split.training, others, split.until, split.validation["patient_id"])
+    network, lent = borrow(split.training, others, split.until, split.validation)
     training = replace(split.training, network=network)
     borrowing = borrowing_candidates(family.pooled, network) if family.pooled and network else ()
     comparators = family.comparators(job.options) if family.comparators else ()
@@ -78,7 +77,7 @@ def train(job: Job) -> Trained:
     validation, predictions = score(model, split.validation)
     if validation.empty:
         raise TooFewRowsError("The model can score none of the validation rows: an input that it needs is blank.")
-    period = Period(first=model.trained_until + timedelta(days=1), last=model.validated_until)
+    learnt, period = split.periods()
     uses = sum(_much_the_same(period, earlier) for earlier in job.earlier_windows)
     follow_up = follow_up_limit(cohort, split.until, job.options.validation.max_lost)
     evidence = assess(predictions, seed=job.seed)
@@ -100,7 +99,7 @@ def train(job: Job) -> Trained:
         limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *cohort.export.limits, *family.limits],
         as_of=job.export.as_of,
         flow=_flow(job, split, len(validation)),
-        training_period=Period(first=training.rows[DATE].min().date().replace(day=1), last=model.trained_until),
+        training_period=learnt,
         validation_period=period,
         development_rows_needed=_development_rows(training, model, chosen),
         candidates=[_score(trial, model, validation, job.policy, follow_up) for trial in trials],
@@ -148,7 +147,7 @@ def _freeze(cohort: Cohort, training: Training, chosen: Trial, split: Split) -> 
         predictor=predictor,
         control=predictor_of(family.control.fit(training)),
         trained_until=split.until.date(),
-        validated_until=cohort.rows[DATE].max().date(),
+        validated_until=split.last.date(),
     )
 
 

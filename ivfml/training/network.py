@@ -18,6 +18,7 @@ from ivfml.families.regression import adjust
 from ivfml.predictors.encoding import variables
 from ivfml.predictors.features import everything
 from ivfml.predictors.predictor import Predictor
+from ivfml.training.identity import same_id
 
 _LEAST_ROWS = 200
 _PATIENTS_PER_CLINIC = 2**32
@@ -34,13 +35,17 @@ def lenders(cohort: Cohort, network: Mapping[str, Export], options: Options) -> 
 
 
 def borrow(
-    training: Training, cohorts: Mapping[str, Cohort], until: pd.Timestamp, held_out: pd.Series
+    training: Training,
+    cohorts: Mapping[str, Cohort],
+    until: pd.Timestamp,
+    held_out: pd.DataFrame,
+    among: Callable[[pd.DataFrame, pd.DataFrame], pd.Series] = same_id,
 ) -> tuple[Training | None, list[str]]:
-    """The latest rows of other clinics up to `until`, less any patient whose id is in `held_out`; and who lent."""
+    """The latest rows of other clinics up to `until`, less the patients who are `among` those held out; and who lent."""
     most, offered = training.options.borrowing.rows, {}
     for position, (name, cohort) in enumerate(cohorts.items()):
         keys = cohort.keys()
-        keys = keys[(keys[DATE] <= until) & ~keys["patient_id"].isin(held_out.dropna())].tail(most)
+        keys = keys[(keys[DATE] <= until) & ~among(keys, held_out)].tail(most)
         offered[name] = keys.assign(**{PATIENT: keys[PATIENT] + position * _PATIENTS_PER_CLINIC})
     if sum(map(len, offered.values())) < _LEAST_ROWS:
         return None, []

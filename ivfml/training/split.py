@@ -10,6 +10,7 @@ from ivfml.errors import IvfmlError
 from ivfml.families.cohort import IMMATURE, Cohort
 from ivfml.families.family import DATE, PATIENT, Training
 from ivfml.families.options import Options
+from ivfml.training.report import Period
 from ivfml.validation.splits import training_end
 
 LEAST_TRAINING_ROWS = 50
@@ -27,7 +28,18 @@ class Split:
     validation: pd.DataFrame
     until: pd.Timestamp
     """The last date that training may see."""
+    last: pd.Timestamp
+    """The last mature date."""
     left_out: Mapping[str, int]
+
+    def periods(self) -> tuple[Period, Period]:
+        """Those of training and of validation: whole years, where the source gives only the year."""
+        dates = self.training.rows[DATE]
+        first, until, last = dates.min().replace(day=1), self.until, self.last
+        if ((dates.dt.month == 7) & (dates.dt.day == 1)).all():
+            first, until, last = first.replace(month=1), until.replace(month=12, day=31), last.replace(month=12, day=31)
+        following = until + pd.Timedelta(days=1)
+        return Period(first=first.date(), last=until.date()), Period(first=following.date(), last=last.date())
 
 
 def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
@@ -57,7 +69,7 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
         "Before the training period": int(old.sum()),
         "In the validation period, but training saw the patient": int((later & ~unseen).sum()),
     }
-    return Split(training, rows[unseen], until, {**cohort.left_out, **left_out})
+    return Split(training, rows[unseen], until, rows[DATE].max(), {**cohort.left_out, **left_out})
 
 
 def enough_to_fit(happened: Mask) -> bool:

@@ -122,7 +122,7 @@ def test_borrowed_rows_hold_neither_the_validation_period_nor_its_patients():
     back = {name: own.cycles[name] - pd.DateOffset(years=3) for name in ("cycle_date", "transfer_date")}
     elsewhere = replace(own, cycles=own.cycles.assign(**back, age=own.cycles["age"] - 3))
     others = lenders(cohort, {"elsewhere": elsewhere, "other": history(seed=2).export()}, OPTIONS)
-    network, lent = borrow(split.training, others, split.until, split.validation["patient_id"])
+    network, lent = borrow(split.training, others, split.until, split.validation)
     assert lent == ["elsewhere", "other"]
     assert network.rows[DATE].max() <= split.until
     assert not network.rows["patient_id"].isin(split.validation["patient_id"]).any()
@@ -138,6 +138,7 @@ def test_a_small_clinic_borrows():
 
 
 def test_leaving_one_clinic_out_summarises_every_clinic():
+    # All three number their patients alike.
     exports = {f"clinic{seed}": history(900, seed).export() for seed in (1, 2, 3)}
     forests = [each for each in leave_one_clinic_out("multi_cycle", exports, OPTIONS, 0) if each.kind == "forest"]
     assert len(forests) == 3

@@ -36,7 +36,7 @@ def run(family, export, **more):
 def test_live_birth_trains_on_2017_and_passes_on_2018():
     report = run("live_birth", register()).report
     metrics = report.evidence.metrics()
-    assert (report.training_period.last.year, report.validation_period.last.year) == (2017, 2018)
+    assert (report.training_period.last, report.validation_period.first) == (date(2017, 12, 31), date(2018, 1, 1))
     assert report.judgement.verdict is Verdict.PASS
     assert metrics["auc"] >= 0.680
     assert metrics["control_auc"] == pytest.approx(0.621, abs=0.001)
