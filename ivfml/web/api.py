@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Depends, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 from pydantic_core import PydanticCustomError, to_json
 
-from ivfml.data.schema import COLUMNS, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.families.inputs import Input
 from ivfml.operations.serving import champion
 from ivfml.operations.status import Row
@@ -53,9 +53,7 @@ Patient = Annotated[
         strict=True,
         title="Patient",
         description="One cycle, in native columns and the clinic's own. The model's route lists those that it reads.",
-        json_schema_extra={
-            "properties": {name: _described(c) for name, c in COLUMNS.items() if c.moment is not Moment.OUTCOME}
-        },
+        json_schema_extra={"properties": {name: _described(c) for name, c in COLUMNS.items() if c.read_for_patients}},
         examples=[{"age": 34, "cycle_type": "fresh", "embryo_day": 5, "embryos_transferred": 1}],
     ),
 ]

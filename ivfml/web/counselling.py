@@ -1,7 +1,7 @@
 """Counselling pages. A patient's values arrive in a form's body, go back in the page, and are kept nowhere."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -18,8 +18,6 @@ from ivfml.web.predictions import Answer, needed
 from ivfml.web.site import clinics, network, redirect, render, standings
 from ivfml.web.topics import TOPICS, Topic
 
-USUAL_NUMBER = {"embryos_transferred": "Embryos you would usually advise for her"}
-
 router = APIRouter()
 clinic_router = for_one_clinic()
 
@@ -30,6 +28,11 @@ class Scenario:
     chances: Mapping[str, Frequency]
     """By the name of the answer's column, without `p_`. Empty where the model gives no number."""
     reason: str
+
+    @property
+    def urgent(self) -> bool:
+        """Whether the reason for giving no number is itself advice to act."""
+        return self.reason.endswith("at once")
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ def _consultation(request: Request, clinic: str, name: str, typed: Mapping[str, 
         return render(request, "no_champion.html", clinic=clinic, topic=topic, why=why)
 
     report = serving.report(network(request), clinic, family, champion.version)
-    fields = fields_of(champion.model, USUAL_NUMBER if topic.compares_embryos else {})
+    if champion.model.caveat:
+        topic = replace(topic, question=report.question, outcome=topic.narrowed_outcome or topic.outcome)
+    fields = fields_of(champion.model, compares_embryos=topic.compares_embryos)
     values = {each.name: (typed or {}).get(each.name, "") for each in fields}
     result = None if typed is None else _result(champion, topic, fields, values, report.evidence)
     return render(
@@ -106,10 +111,10 @@ def _result(
     problems |= {name: texts.iloc[0] for name, texts in patients.fields.items()}
     if problems:
         return Result(problems)
-    if topic.compares_embryos:
+    tables = [model.predict(patients.cycles)]
+    # A what-if keeps the usual number as a marker of prognosis, so that number must itself be in scope.
+    if topic.compares_embryos and not tables[0]["reason"].iloc[0]:
         tables = [model.what_if(patients.cycles, embryos) for embryos in (1, 2)]
-    else:
-        tables = [model.predict(patients.cycles)]
     answers = [table.to_dict("records")[0] for table in tables]
     if missing := needed(model, values, answers[0]["reason"]):
         return Result(dict.fromkeys(missing, "is needed"))

@@ -5,21 +5,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ivfml.data.schema import Kind
+from ivfml.data.schema import GRADES, Kind
 from ivfml.families.inputs import Input
 from ivfml.families.model import Model
+from ivfml.families.table import FAMILIES
 from ivfml.reports.page import words
 
 # Inputs with less influence wait behind "More details", unless a blank could quietly mean the wrong patient.
 INFLUENTIAL = 0.04
-ALWAYS_ASKED = (
-    "oocyte_age",
-    "donor_eggs",
-    "previous_retrievals",
-    "previous_failed_transfers",
-    "hcg14_day",
-    "hcg21_day",
-)
+ALWAYS_ASKED = ("cycle_type", "oocyte_age", "donor_eggs", "previous_retrievals", "previous_failed_transfers")
+# Together they must stay inside what a model lets averages stand in for, so that the open fields give a number.
+MOST_HIDDEN_INFLUENCE, MOST_HIDDEN_SHIFT = 0.25, 0.04
+USUAL_NUMBER = {"embryos_transferred": "Embryos you would usually advise for her"}
 HINTS = {"oocyte_age": "If frozen or donated"}
 
 
@@ -36,7 +33,10 @@ class Field:
     prominent: bool
 
 
-def fields_of(model: Model, labels: Mapping[str, str]) -> list[Field]:
+def fields_of(model: Model, *, compares_embryos: bool) -> list[Field]:
+    labels = USUAL_NUMBER if compares_embryos else {}
+    hidden = _hidden(model, {*labels, *GRADES[:2]} if compares_embryos else set())
+
     def field(each: Input) -> Field:
         column = each.column
         choices = {}
@@ -54,15 +54,33 @@ def fields_of(model: Model, labels: Mapping[str, str]) -> list[Field]:
             # A phone's number pad has no "<" for a result under the assay's limit.
             numeric=column.numeric and column.kind is not Kind.ASSAY,
             required=required,
-            prominent=required or each.influence >= INFLUENTIAL or column.name in ALWAYS_ASKED,
+            prominent=column.name not in hidden,
         )
 
     return list(map(field, model.inputs))
 
 
+def _hidden(model: Model, asked: set[str]) -> set[str]:
+    """The inputs that wait behind "More details": the least influential, as far as the model can do without them."""
+    scope = FAMILIES[model.family].scope(model.options)
+    asked = {*asked, *ALWAYS_ASKED, *(name for rule in scope for name in rule.reads)}
+    hidden, influence, shift = set(), 0.0, 0.0
+    for each in sorted(model.inputs, key=lambda each: each.influence):
+        more = (0.0, 0.0) if each.learns_blank else (each.influence, abs(each.blank_shift))
+        spared = influence + more[0] <= MOST_HIDDEN_INFLUENCE and shift + more[1] <= MOST_HIDDEN_SHIFT
+        if spared and not (each.required or each.influence >= INFLUENTIAL or each.column.name in asked):
+            hidden.add(each.column.name)
+            influence, shift = influence + more[0], shift + more[1]
+    return hidden
+
+
 def in_words(remark: str, fields: Sequence[Field]) -> str:
-    """The remark with each column's name replaced by its label. A name that is a plain word stays."""
-    labels = {field.name: f"“{field.label}”" for field in fields if not field.name.isalpha()}
+    """The remark with each column's name replaced by its label. A name that is a word of its label stays."""
+    labels = {
+        field.name: f"“{field.label}”"
+        for field in fields
+        if not {field.name, field.name.capitalize()} & set(field.label.split())
+    }
     return re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), remark)
 
 

@@ -45,10 +45,12 @@ def answer(serving: Champion, rows: Sequence[Patient], explain: bool) -> list[An
     predicted = serving.predict(patients, explain=explain)
     columns = {name: values.tolist() for name, values in predicted.items()}
     wrong = {field: texts.tolist() for field, texts in patients.fields.items()}
+    history = patients.cycles["live_births"].notna().tolist()
     answers: list[Answer | list[Problem]] = []
     for row, reason in enumerate(columns["reason"]):
         problems = [Problem(field=field, problem=texts[row]) for field, texts in wrong.items() if texts[row]]
-        if reason and not problems:
+        # A row with its outcome is there as history, and need not hold all that a prediction takes.
+        if reason and not problems and not history[row]:
             problems = [Problem(field=field, problem="is needed") for field in needed(serving.model, rows[row], reason)]
         answers.append(problems or {name: values[row] for name, values in columns.items()})
     return answers

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ivfml.errors import IvfmlError
 from ivfml.operations import reviews
+from ivfml.operations.network import DecisionError
 from ivfml.registry.entries import Decision
 from ivfml.reports.verdict import summarise
 from ivfml.web.failures import status_of
@@ -74,6 +75,9 @@ def decision(request: Request, clinic: str, family: str, action: Action, form: P
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
     try:
+        # Rejecting a version that a colleague has approved meanwhile would take it out of service.
+        if form.get("waiting") and network(request).standing(clinic, family).challenger != choice.version:
+            raise DecisionError(f"Version {choice.version} no longer waits for a decision. Nothing was changed.")
         decide(request, clinic, family, action, choice)
     except IvfmlError as error:
         return _model_page(request, clinic, family, choice.version, status_of(error), str(error))

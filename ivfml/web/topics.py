@@ -13,6 +13,8 @@ class Topic:
     """Ends the sentence "About 35 in 100 patients like this ..."."""
     compares_embryos: bool = False
     legend: str = "Patient and treatment"
+    narrowed_outcome: str = ""
+    """The outcome where the model has a caveat, and so answers a narrower question."""
 
 
 TOPICS = {
@@ -24,9 +26,10 @@ TOPICS = {
     ),
     "this-retrieval": Topic(
         "This retrieval",
-        "Now that the embryos are known, what is the chance of a baby from them, frozen ones included?",
+        "Now that the embryos are known, what is the chance of a baby from them?",
         ("live_birth",),
-        "have a baby from this egg retrieval",
+        "have a baby from this egg retrieval, frozen transfers included",
+        narrowed_outcome="have a baby from the fresh transfer",
     ),
     "one-or-two": Topic(
         "One embryo or two",

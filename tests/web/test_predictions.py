@@ -3,6 +3,7 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -26,6 +27,8 @@ PAGES = {
     "live_birth": "this-retrieval",
     "multi_cycle": "this-transfer",
     "transfer": "one-or-two",
+    "embryo_uterus": "one-or-two",
+    "next_cycle": "next-cycle",
     "ectopic": "ectopic",
 }
 
@@ -45,6 +48,8 @@ def inputs(site, family):
 def test_page_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
     import mlflow
 
+    if family == "embryo_uterus":
+        reviews.reject(site.network, "harbour", "transfer", 1, actor="ann", reason="Withdrawn")
     patient = inputs(site, family)
     page = chances(site.user().submit(f"/clinics/harbour/counselling/{PAGES[family]}", **patient))
     software = site.software()
@@ -102,6 +107,75 @@ def test_a_doubtful_hcg_is_never_low_risk(site, change):
     answer = user.submit(page, **normal | change)
     assert "Group: low risk" not in answer.text
     assert not chances(answer)
+
+
+def test_a_plateau_of_hcg_leads_with_the_scan(site):
+    page = site.user().submit("/clinics/harbour/counselling/ectopic", **PATIENT | {"hcg14": 3000, "hcg21": 2500})
+    assert re.search(r'callout fail" role="alert">\s*<h2>[^<]*scan at once</h2>', page.text)
+    assert not chances(page)
+
+
+@pytest.mark.parametrize("family", PAGES)
+def test_the_open_fields_are_enough_for_a_number(site, family):
+    if family == "embryo_uterus":
+        reviews.reject(site.network, "harbour", "transfer", 1, actor="ann", reason="Withdrawn")
+    user, path = site.user(), f"/clinics/harbour/counselling/{PAGES[family]}"
+    shown = re.findall(r'name="(\w+)"', re.search(r"<fieldset>.*?</fieldset>", user.get(path).text, re.DOTALL)[0])
+    known = PATIENT | {"protocol": "antagonist", "icsi": "no", "embryo2_grade": "3BB", "previous_retrievals": 0}
+    page = user.submit(path, **{name: known[name] for name in shown if name in known})
+    assert chances(page)
+    assert "No number" not in page.text
+    assert family != "transfer" or {"pgt", "cycle_type"} <= set(shown)
+
+
+def test_too_many_blanks_opens_the_fields_that_it_names(site):
+    model = serving.champion(site.network, "harbour", "multi_cycle").model
+    least = {each.column.name: PATIENT[each.column.name] for each in model.inputs if each.required}
+    page = site.user().submit("/clinics/harbour/counselling/this-transfer", **least)
+    assert "Too many inputs are blank: give more of" in page.text
+    assert "<details open>" in page.text
+    assert not chances(page)
+
+
+@pytest.mark.parametrize("usual", [0, 7])
+def test_a_usual_number_that_training_never_saw_gives_no_comparison(site, usual):
+    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT | {"embryos_transferred": usual})
+    assert "gives no number for this patient" in page.text
+    assert not chances(page)
+
+
+def test_a_model_of_the_fresh_transfer_does_not_claim_the_frozen_ones(site, monkeypatch):
+    user, path = site.user(), "/clinics/harbour/counselling/this-retrieval"
+    assert "retrieval, frozen transfers included." in user.submit(path, **PATIENT).text
+    whole = serving.champion(site.network, "harbour", "live_birth")
+    narrowed = replace(whole, model=whole.model.model_copy(update={"caveat": "Only the fresh transfer counts"}))
+    monkeypatch.setattr(serving, "champion", lambda *_: narrowed)
+    page = user.submit(path, **PATIENT).text
+    assert "have a baby from the fresh transfer." in page
+    assert "Only the fresh transfer counts." in page
+    assert "from this egg retrieval" not in page
+
+
+def test_an_earlier_row_gives_its_births_and_needs_no_other_input(site):
+    def after(births):
+        earlier = {"cycle_date": "2024-01-10", "cycle_type": "fresh", "embryos_transferred": 1, "live_births": births}
+        now = PATIENT | {"cycle_date": "2026-01-10", "previous_cycles": 1, "previous_births": None}
+        patients = [row | {"patient_id": "A"} for row in (earlier, now)]
+        answer = site.software(f"emr{births}").post(f"{MODELS}/multi_cycle/predict-batch", json={"patients": patients})
+        first, second = answer.json()["predictions"]
+        assert (first["p_live_birth"], bool(first["reason"])) == (None, True)
+        return second["p_live_birth"]
+
+    assert after(0) != after(1)
+
+
+def test_a_stale_rejection_does_not_withdraw_the_new_champion(site):
+    user, path = site.user(), "/clinics/harbour/models/live_birth"
+    form = re.search(r'<form[^>]*/reject">.*?</form>', user.get(path).text, re.DOTALL)[0]
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', form))
+    reviews.approve(site.network, "harbour", "live_birth", 2, actor="bea")
+    assert user.submit(f"{path}/reject", reason="Not convinced", **hidden).status_code == 409
+    assert site.network.record.champion("harbour", "live_birth") == 2
 
 
 def test_a_missing_hcg_is_bad_input(site):
@@ -199,7 +273,9 @@ def test_requests_scored_together_get_what_they_would_alone(site, changed):
 def test_openapi_describes_the_fields_and_the_token(site):
     described = site.software().get("/openapi.json").json()
     route = described["paths"]["/api/v1/clinics/{clinic}/models/{family}/predict"]["post"]
-    age = route["requestBody"]["content"]["application/json"]["schema"]["properties"]["age"]
+    fields = route["requestBody"]["content"]["application/json"]["schema"]["properties"]
+    assert fields.keys() & {"live_births", "heartbeats"} == {"live_births"}
+    age = fields["age"]
     assert (age["minimum"], age["description"]) == (COLUMNS["age"].low, "years")
     assert described["security"] == [{"token": []}]
 
