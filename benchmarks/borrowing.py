@@ -62,9 +62,8 @@ def main() -> None:
     networks = parser.parse_args().networks
     results = np.array(Parallel(n_jobs=-1)(delayed(one_network)(seed) for seed in range(networks)))
     rows, small, small_borrowing, large, large_borrowing = results.T
-    print(
-        "| Clinic | Training retrievals | Best local log loss | With borrowing | Difference (SE) |\n|---|---|---|---|---|"
-    )
+    print("| Clinic | Training retrievals | Best local log loss | With borrowing | Difference (SE) |")
+    print("|---|--:|--:|--:|--:|")
     for name, size, local, borrowing in (("Small", 1, small, small_borrowing), ("Large", 20, large, large_borrowing)):
         change = borrowing - local
         print(

@@ -31,7 +31,9 @@ class Fit:
 
     @property
     def bse(self) -> Floats:
-        return np.sqrt(np.diag(self.cov)).reshape(self.params.shape)
+        # Away from a maximum a variance can be negative, and then there is no standard error.
+        variance = np.diag(self.cov)
+        return np.sqrt(np.where(variance >= 0, variance, np.nan)).reshape(self.params.shape)
 
     @property
     def df(self) -> int:

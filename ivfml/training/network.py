@@ -41,7 +41,7 @@ def borrow(
     held_out: pd.DataFrame,
     among: Callable[[pd.DataFrame, pd.DataFrame], pd.Series] = same_id,
 ) -> tuple[Training | None, list[str]]:
-    """The latest rows of other clinics up to `until`, less the patients who are `among` those held out; and who lent."""
+    """The latest rows of other clinics up to `until`, less any patient `among` those held out; and who lent."""
     most, offered = training.options.borrowing.rows, {}
     for position, (name, cohort) in enumerate(cohorts.items()):
         keys = cohort.keys()
