@@ -32,6 +32,8 @@ methods: {folds: 2, borrowing: {rows: 1000}}
 gate: {transfer: {approval_required: true}}
 """
 PATIENT = {"age": 34, "cycle_type": "fresh", "embryo_day": 5, "embryos_transferred": 1, "embryo1_grade": "4AA"}
+PATIENT |= {"amh": 2.5, "bmi": 24, "afc": 14, "endometrium_mm": 9, "gonadotropin_iu": 2200}
+PATIENT |= {"oocytes": 12, "fertilized": 8, "eight_cell_embryos": 5, "blastocysts": 4, "embryos_frozen": 3}
 
 
 def export(clinic: str, as_of: date) -> bytes:

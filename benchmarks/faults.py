@@ -10,8 +10,10 @@ import shlex
 import signal
 import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +31,7 @@ from ivfml.workspace.snapshot import Snapshot
 
 TRAINING, FIRST_RESULT = "Training and validating", "1/4"
 OUTAGE_SECONDS = 8
+GROUPS = ("kills", "embedded", "team")
 Trial = Callable[[], str]
 
 
@@ -53,6 +56,17 @@ def killed(rig: Rig, line: int, delay: float, everything: bool) -> str:
         assert status == 0, run.said
         # It had finished, which shows nothing.
         delay /= 2
+
+
+def interrupted(rig: Rig) -> str:
+    with rig.copy() as root:
+        # A shell starts background jobs with Ctrl-C ignored.
+        run = Run(root, ["env", "--default-signal=INT", *RETRAIN])
+        run.reach(FIRST_RESULT)
+        run.process.send_signal(signal.SIGINT)
+        assert run.wait() != 0
+        assert "Traceback" not in run.said, run.said
+        return rig.recover(root, run)
 
 
 def lost_worker(rig: Rig) -> str:
@@ -168,45 +182,62 @@ def _busy(process: psutil.Process) -> bool:
     return bool(process.status() == psutil.STATUS_RUNNING and "forkserver" in " ".join(process.cmdline()))
 
 
-def trials(rig: Rig, kills: int, seed: int, groups: list[str]) -> Iterator[tuple[str, Trial]]:
-    for number, (line, delay) in enumerate(moments(rig, kills, seed) if "kills" in groups else ()):
+def kills(rig: Rig, count: int, seed: int) -> Iterator[tuple[str, Trial]]:
+    for number, (line, delay) in enumerate(moments(rig, count, seed)):
         everything = number % 2 == 1
         after = rig.undisturbed[1].lines[line][1].split()[0]
         title = f"Killed {'with' if everything else 'without'} its children, {delay:.2f} s after '{after}'"
         yield title, partial(killed, rig, line, delay, everything)
-    if "embedded" in groups:
-        yield "A local worker is lost", partial(lost_worker, rig)
-        yield "The disk is full from the start", partial(full_disk, rig, None)
-        yield "The disk fills after the first model", partial(full_disk, rig, FIRST_RESULT)
-        yield "A DVC object is corrupted", partial(corrupted_object, rig)
-        yield "Two retrainings at once", partial(two_at_once, rig)
-        yield "An approval during a retraining", partial(approval_meanwhile, rig)
-    if "team" in groups:
-        with rig.team(tuple(name for name in SERVICES if name != "serve")) as (root, services):
-            yield "A Dask worker is lost", partial(lost_dask_worker, root)
-            for name in ("postgres", "s3", "mlflow", "prefect"):
-                yield f"The team's {name} is down for a while", partial(outage, root, services, name)
+
+
+def embedded_faults(rig: Rig) -> Iterator[tuple[str, Trial]]:
+    yield "Ctrl-C after the first model", partial(interrupted, rig)
+    yield "A local worker is lost", partial(lost_worker, rig)
+    yield "The disk is full from the start", partial(full_disk, rig, None)
+    yield "The disk fills after the first model", partial(full_disk, rig, FIRST_RESULT)
+    yield "A DVC object is corrupted", partial(corrupted_object, rig)
+    yield "Two retrainings at once", partial(two_at_once, rig)
+    yield "An approval during a retraining", partial(approval_meanwhile, rig)
+
+
+def team_faults(rig: Rig) -> Iterator[tuple[str, Trial]]:
+    with rig.team(tuple(name for name in SERVICES if name != "serve")) as (root, services):
+        yield "A Dask worker is lost", partial(lost_dask_worker, root)
+        for name in ("postgres", "s3", "mlflow", "prefect"):
+            yield f"The team's {name} is down for a while", partial(outage, root, services, name)
+
+
+def attempt(named: tuple[str, Trial]) -> bool:
+    title, trial = named
+    try:
+        print(f"| {title} | {trial()} | nothing lost or doubled |", flush=True)
+    except Exception as error:
+        traceback.print_exc()
+        print(f"| {title} | | FAILED: {type(error).__name__} |", flush=True)
+        return False
+    return True
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=["kills", "embedded", "team"], action="append")
+    parser.add_argument("--only", choices=GROUPS, action="append")
+    parser.add_argument("--jobs", type=int, default=2, help="How many kills are tried at once.")
     options = parser.parse_args()
     go_offline()
-    failed = count = 0
+    groups, passed = options.only or GROUPS, []
     print("| Fault | Models left for the next run | Result |\n|---|---|---|")
-    with TemporaryDirectory(prefix="ivfml-faults-") as home:
-        groups = options.only or ["kills", "embedded", "team"]
-        for count, (title, trial) in enumerate(trials(Rig(Path(home)), options.kills, options.seed, groups), 1):  # noqa: B007
-            try:
-                print(f"| {title} | {trial()} | nothing lost or doubled |", flush=True)
-            except Exception as error:
-                failed += 1
-                print(f"| {title} | | FAILED: {error!r} |", flush=True)
-    print(f"\n{count - failed} of {count} faults left nothing lost or doubled.")
-    sys.exit(1 if failed else 0)
+    with TemporaryDirectory(prefix="ivfml-faults-") as home, ThreadPoolExecutor(options.jobs) as pool:
+        rig = Rig(Path(home))
+        if "kills" in groups:
+            passed += pool.map(attempt, kills(rig, options.kills, options.seed))
+        if "embedded" in groups:
+            passed += map(attempt, embedded_faults(rig))
+        if "team" in groups:
+            passed += map(attempt, team_faults(rig))
+    print(f"\n{sum(passed)} of {len(passed)} faults left nothing lost or doubled.")
+    sys.exit(0 if all(passed) else 1)
 
 
 if __name__ == "__main__":

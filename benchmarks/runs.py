@@ -47,6 +47,7 @@ class Run:
             stderr=subprocess.PIPE,
             text=True,
         )
+        self._created = self.process.create_time()
         self._readers = [Thread(target=read, daemon=True) for read in (self._read_progress, self._read_output)]
         for reader in self._readers:
             reader.start()
@@ -83,9 +84,7 @@ class Run:
 
     def processes(self) -> list[psutil.Process]:
         """Those that it started and that still live, whoever their parent now is."""
-        everyone = psutil.process_iter(["environ", "status"])
-        ours = [each for each in everyone if (each.info["environ"] or {}).get("BENCHMARK_RUN") == self._mark]
-        return [each for each in ours if each.info["status"] != psutil.STATUS_ZOMBIE]
+        return [each for each in psutil.process_iter() if self._is_ours(each)]
 
     def leaves_no_orphan(self) -> None:
         try:
@@ -94,6 +93,11 @@ class Run:
             orphans = [" ".join(each.cmdline())[:200] for each in self.processes()]
             self.kill(everything=True)
             raise AssertionError(f"Orphaned: {orphans}") from None
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return process.create_time() >= self._created and process.environ().get("BENCHMARK_RUN") == self._mark
+        return False
 
     def _read_progress(self) -> None:
         for line in self.process.stderr:

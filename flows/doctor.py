@@ -23,7 +23,7 @@ from ivfml.workspace.services import Services
 from ivfml.workspace.snapshot import Snapshot
 from ivfml.workspace.store import Store
 
-LEAST_FREE_BYTES = 2**30
+COMFORTABLE_BYTES = 2**30
 PATIENCE_SECONDS = 30
 LISTED = 10
 
@@ -80,8 +80,9 @@ def _parameters(root: Path) -> str:
 
 
 def _disk(root: Path) -> str:
+    folder.require_space(root)
     free = shutil.disk_usage(root).free
-    if free < LEAST_FREE_BYTES:
+    if free < COMFORTABLE_BYTES:
         raise _ConcernError(f"Only {free / 2**20:,.0f} MiB is free.")
     return f"{free / 2**30:,.0f} GiB is free."
 
@@ -143,7 +144,7 @@ def _prefect(services: Services) -> str:
 def _dask(root: Path, services: Services) -> str:
     if not services.dask_address:
         return "Models are fitted in local processes."
-    workers = cluster.require_workers(services.dask_address, check_release=True)
+    workers = cluster.count_workers(services.dask_address)
     if not Store.of(root).remote:
         raise _ConcernError("There is no DVC remote, so only workers that see this disk can read the exports.")
     return f"{workers} worker(s) run this release."
@@ -159,8 +160,8 @@ def _mlflow(root: Path, services: Services) -> str:
     from ivfml.registry import schema
 
     database = root / "mlflow.db"
-    if database.exists() and schema.is_outdated(URL.create("sqlite", database=str(database))):
-        raise WorkspaceError("An older MLflow wrote its database. Run `ivfml upgrade`.")
+    if database.exists():
+        schema.require_current(URL.create("sqlite", database=str(database)))
     return "Embedded."
 
 

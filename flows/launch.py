@@ -42,10 +42,16 @@ def _run(plan: Plan, progress: Progress) -> list[Retrained]:
     with ExitStack() as stack:
         # Three slow starts side by side: Prefect's server, the workers' imports and this process's own.
         prefect = stack.enter_context(server.started(network.state, services.prefect_api))
-        pool = None
+        pool: workers.Workers | None = None
         if not services.dask_address:
             checking = any(isinstance(each, CheckOrder) for each in plan.checks.values())
             pool = stack.enter_context(workers.local(services.workers, checking=checking))
+        else:
+            client = stack.enter_context(cluster.connected(services.dask_address))
+            # Without a team's record, Prefect is embedded, be it this run's server or that of a schedule.
+            if not (services.prefect_api and services.record_url):
+                pool = cluster.Relay(client)
+                stack.callback(workers.POOL.reset, workers.POOL.set(pool))
         from ivfml.flows.retraining import retrain as flow
 
         if not plan.request.reproduce:
@@ -63,13 +69,11 @@ def _run(plan: Plan, progress: Progress) -> list[Retrained]:
         return results
 
 
-def _runner(pool: workers.Pool | None, dask_address: str | None) -> Any:
+def _runner(pool: workers.Workers | None, dask_address: str | None) -> Any:
     if pool:
         from prefect.task_runners import ThreadPoolTaskRunner
 
         return ThreadPoolTaskRunner(max_workers=pool.size)
     from prefect_dask.task_runners import DaskTaskRunner
 
-    assert dask_address
-    cluster.require_workers(dask_address)
     return DaskTaskRunner(address=dask_address)

@@ -4,28 +4,32 @@ Left to itself Prefect starts a server without a credential, drops the last task
 running when its parent is killed. Run as a module, this file is the embedded server.
 """
 
+import logging
 import os
 import secrets
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 
 from ivfml.errors import WorkspaceError
 from ivfml.operations.processes import listen
+from ivfml.workspace.folder import require_space
 
 if TYPE_CHECKING:
     import httpx
 
 START_SECONDS, RECORDING_SECONDS = 180, 20
+BUSY_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
 LOG = "server.log"
 
 CLIENT = {
@@ -63,11 +67,22 @@ class Server:
         """Its REST API, which spares a short command the import of Prefect."""
         import httpx
 
+        class Retrying(httpx.Client):
+            def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+                """The server answers 503 while its own services hold the database."""
+                for pause in BUSY_SECONDS:
+                    if (answer := super().send(request, **options)).status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                        return answer
+                    time.sleep(pause)
+                return super().send(request, **options)
+
         auth = httpx.BasicAuth(*self.credential.partition(":")[::2]) if self.credential else None
         try:
-            with httpx.Client(base_url=self.api, auth=auth, timeout=START_SECONDS) as client:
+            with Retrying(base_url=self.api, auth=auth, timeout=START_SECONDS) as client:
                 yield client
         except httpx.HTTPError as error:
+            if self.home:
+                require_space(self.home)
             refused = isinstance(error, httpx.HTTPStatusError)
             cause = f"status {error.response.status_code}" if refused else type(error).__name__  # type: ignore[attr-defined]
             hint = f"See {self.home / LOG}." if self.home else "Check prefect_api and PREFECT_API_AUTH_STRING."
@@ -84,6 +99,8 @@ class Server:
         from prefect.logging.handlers import APILogWorker
         from prefect.settings import temporary_settings
 
+        # Else each log line that the server cannot store is a complaint on the terminal.
+        logging.raiseExceptions = False
         self.await_answer()
         # The client is here to explain Prefect's own failures to reach the server.
         with self.client(), temporary_settings({"api.url": self.api, "api.auth_string": self.credential}):
@@ -122,6 +139,7 @@ def started(state: Path, api: str | None, *, standing: int | None = None) -> Ite
 
     `standing` is the port of an embedded server that is to run schedules and show pages.
     """
+    require_space(state)
     home = state / "prefect"
     home.mkdir(exist_ok=True)
     os.environ.update(CLIENT, PREFECT_HOME=str(home))

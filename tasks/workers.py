@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from threading import Lock, Thread
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import psutil
 
@@ -31,6 +31,14 @@ CHECKING = ("ivfml.expectations.check",)
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 Step = Literal["check", "fit"]
+
+
+class Workers(Protocol):
+    size: int
+
+    def run(self, step: Step, order: object) -> Any: ...
+
+    def close(self) -> None: ...
 
 
 class Pool:
@@ -80,7 +88,7 @@ class Pool:
             raise WorkspaceError("The run was stopped.") from None
 
 
-POOL: ContextVar[Pool | None] = ContextVar("pool", default=None)
+POOL: ContextVar[Workers | None] = ContextVar("pool", default=None)
 
 
 @contextmanager

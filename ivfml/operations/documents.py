@@ -33,7 +33,6 @@ def documents(record: PromotionRecord, version: Version) -> dict[str, str]:
     return {
         DOSSIER: render_dossier(report, model, facts, version=result.version, other_clinics=others),
         "model_card.md": model_card(report, model, facts),
-        "report.json": version.report,
     }
 
 

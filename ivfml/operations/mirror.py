@@ -29,6 +29,7 @@ class MirrorError(WorkspaceError):
 class Mirror:
     def __init__(self, record: PromotionRecord, root: Path, uri: str | None) -> None:
         self._record = record
+        self._current = False
         # MLflow's own default, so that a script run in the workspace finds the models without any setting.
         self.database = None if uri else root / "mlflow.db"
         self.uri = uri or str(URL.create("sqlite", database=str(self.database)))
@@ -73,6 +74,7 @@ class Mirror:
                 if self.database and not self.database.exists():
                     self._record.mark_mirrored(self._target, 0)
                     tracking.create_database(self.database)
+                self._require_current_schema()
                 yield tracking.Tracker(self.uri)
             except IvfmlError:
                 raise
@@ -82,6 +84,17 @@ class Mirror:
                     f"MLflow could not be updated ({type(error).__name__}: {cause}). Nothing is lost and champions "
                     "still serve; the next command brings it up to date."
                 ) from error
+
+    def _require_current_schema(self) -> None:
+        """MLflow would migrate some older databases in place, where a kill leaves them beyond repair."""
+        from ivfml.registry import schema
+
+        if self.database and not self._current:
+            try:
+                schema.require_current(self.uri)
+            except WorkspaceError as error:
+                raise MirrorError(str(error)) from None
+            self._current = True
 
     def _copy(self, tracker: "Tracker", standing: Standing, versions: set[int], verify: bool) -> None:
         from ivfml.operations.documents import documents

@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from ivfml.data.patients import patients_from
-from ivfml.data.schema import COLUMNS, Moment
+from ivfml.data.schema import COLUMNS
 from ivfml.families.model import Model
 from ivfml.registry.answers import answer
 
@@ -50,7 +50,7 @@ def _signature(model: Model) -> ModelSignature:
     Types are left to our reader, which takes 1 or "yes", and 120 or "<5". MLflow's check refuses an integer for a
     double, fails the whole table for one cell, and quotes the table in its error.
     """
-    columns = [column for column in (*COLUMNS.values(), *model.extra_columns) if column.moment is not Moment.OUTCOME]
+    columns = [column for column in (*COLUMNS.values(), *model.extra_columns) if column.read_for_patients]
     inputs = [ColSpec(AnyType(), column.name, required=False) for column in columns]
     outputs = [ColSpec("double", f"p_{event.name}") for event in model.outcome.events]
     return ModelSignature(Schema([*inputs]), Schema([*outputs, ColSpec("string", "reason")]))

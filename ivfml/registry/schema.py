@@ -19,6 +19,11 @@ def is_outdated(url: str | sql.URL) -> bool:
     return written not in (None, known.get_current_head())
 
 
+def require_current(url: str | sql.URL) -> None:
+    if is_outdated(url):
+        raise WorkspaceError("An older MLflow wrote MLflow's database. Run `ivfml upgrade`; champions still serve.")
+
+
 def upgrade(url: str | sql.URL) -> None:
     utils._upgrade_db(sql.create_engine(url, poolclass=sql.NullPool))
 

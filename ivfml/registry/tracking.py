@@ -38,7 +38,7 @@ def create_database(path: Path) -> None:
 @cache
 def _quieten() -> None:
     for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     # By default a server that is down is retried for minutes. The record keeps what is owed, so give up early.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")

@@ -1,5 +1,6 @@
 """Finding a workspace, and the names of its parts."""
 
+import shutil
 from pathlib import Path
 
 from ivfml.errors import UsageError, WorkspaceError
@@ -7,6 +8,7 @@ from ivfml.errors import UsageError, WorkspaceError
 FORMAT = 1
 MARKER = ".ivfml-version"
 STATE = ".ivfml"
+LEAST_FREE_BYTES = 8 * 2**20
 EXPORTS, SUITES = "exports", "expectations"
 MANIFEST, LAYOUT, DATA = "export.yaml", "layout.yaml", "data"
 
@@ -29,3 +31,9 @@ def state(root: Path) -> Path:
     """The folder of what git does not keep: the record, MLflow's artefacts, Prefect's database and the locks."""
     (root / STATE).mkdir(mode=0o700, exist_ok=True)
     return root / STATE
+
+
+def require_space(path: Path) -> None:
+    """Libraries tell of a full disk in many ways, few of them clear."""
+    if shutil.disk_usage(path).free < LEAST_FREE_BYTES:
+        raise WorkspaceError("The workspace's disk is full. Free some space and run again; finished work is kept.")

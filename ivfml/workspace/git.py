@@ -1,6 +1,7 @@
 """A workspace's git history. It needs neither a git program nor a configured identity."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from dulwich.errors import NotTreeError
 from dulwich.file import FileLocked
 from dulwich.object_store import commit_tree_changes, iter_tree_contents
 from dulwich.objects import Blob, Tree
-from dulwich.objectspec import AmbiguousShortId, parse_commit
+from dulwich.objectspec import AmbiguousShortId, parse_commit, parse_object
 from dulwich.refs import HEADREF
 from dulwich.repo import Repo, get_user_identity
 
@@ -32,7 +33,9 @@ def read(root: Path, revision: str, wanted: Iterable[str]) -> tuple[str, dict[st
     prefixes = tuple(prefix.encode() for prefix in wanted)
     with Repo(root) as repo:
         try:
-            found = parse_commit(repo, revision)
+            # Only parse_commit takes a short id, and only parse_object takes ~ and ^.
+            name, steps = re.split(r"(?=[~^])|$", revision, maxsplit=1)
+            found = parse_commit(repo, parse_object(repo, parse_commit(repo, name).id + steps.encode()).id)
         except (KeyError, ValueError, IndexError, AmbiguousShortId, NotTreeError):
             raise UsageError(f"This workspace has no revision '{revision}'. `git log --oneline` lists them.") from None
         entries = iter_tree_contents(repo.object_store, found.tree)

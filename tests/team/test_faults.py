@@ -17,11 +17,11 @@ def test_a_run_killed_among_its_results_is_completed_by_the_next(rig):
     assert faults.killed(rig, line, delay=0.02, everything=True) in ("2 of 4", "1 of 4", "0 of 4")
 
 
-def test_a_disk_that_fills_loses_nothing(rig):
+def test_a_full_disk_loses_nothing(rig):
     mount = ["unshare", "--user", "--map-root-user", "--mount", "true"]
     if not shutil.which("unshare") or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs mount namespaces")
-    assert faults.full_disk(rig, faults.FIRST_RESULT)
+    assert faults.full_disk(rig, None) == "4 of 4"
 
 
 def test_a_kill_inside_a_git_commit_leaves_no_lock_in_the_way(rig, tmp_path):

@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -100,9 +101,20 @@ def test_a_suspension_and_a_refused_export_are_told(root):
 
 def test_one_machine_runs_its_schedule_and_tells_again_what_the_webhook_missed(root, webhook):
     webhook.status = 500
-    run = Run(root, [*COMMAND, "schedule", "--cron", "0 2 1 1 *", "--timezone", "Europe/London"])
+    run = Run(
+        root,
+        [
+            *COMMAND,
+            "schedule",
+            "--cron",
+            f"0 {(datetime.now(UTC).hour + 12) % 24} * * *",
+            "--timezone",
+            "Europe/London",
+        ],
+    )
     try:
         until(lambda: "Waiting for runs" in run.output or run.process.poll() is not None)
+        assert run.process.poll() is None, run.said
         address, credential = re.search(r"Prefect: (\S+)  Sign in with (\S+)", run.output).groups()
         assert httpx.get(f"{address}/api/admin/version").status_code == 401
         with Server(f"{address}/api", credential, None).client() as prefect:

@@ -88,7 +88,7 @@ def test_an_export_pushed_from_a_second_clone_is_trained_on_schedule_by_dask_and
     assert "lakeside.transfer v1" in told["text"].partition("Awaiting review")[2]
 
     answer = ask(team, "lakeside").json()
-    mlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"])
+    mlflow.set_tracking_uri(os.environ["IVFML_MLFLOW_URI"])
     try:
         champion = mlflow.pyfunc.load_model("models:/lakeside.multi_cycle@champion")
     finally:
@@ -157,11 +157,11 @@ def test_postgresql_and_dask_refuse_a_client_without_one(team):
 def test_a_new_mlflow_user_can_read_no_model(team):
     admin = os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"]
     user = "newcomer", "a password of some length"
-    with httpx.Client(base_url=f"{os.environ['MLFLOW_TRACKING_URI']}/api/2.0/mlflow", timeout=120) as mlflow:
+    with httpx.Client(base_url=f"{os.environ['IVFML_MLFLOW_URI']}/api/2.0/mlflow", timeout=120) as mlflow:
         mlflow.post("/users/create", json={"username": user[0], "password": user[1]}, auth=admin).raise_for_status()
         model = "/registered-models/get?name=harbour.multi_cycle"
         assert [mlflow.get(model, auth=who).status_code for who in (admin, user)] == [200, 403]
-        assistant = f"{os.environ['MLFLOW_TRACKING_URI']}/ajax-api/3.0/mlflow/assistant/config"
+        assistant = f"{os.environ['IVFML_MLFLOW_URI']}/ajax-api/3.0/mlflow/assistant/config"
         assert mlflow.get(assistant, auth=user).status_code == 404
 
 
