@@ -1,11 +1,12 @@
 """Rules about an export as a whole, and against the clinic's previous one. Each measures a single number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ivfml.data.cells import TEXT, known, positions_in
 from ivfml.data.draft import Draft
@@ -18,7 +19,7 @@ from ivfml.data.schema import Kind, Moment
 from ivfml.data.settings import Checks
 
 MAX_CATEGORIES = 50
-_ENOUGH = 30
+_ENOUGH, _ENOUGH_FOR_A_BIRTH = 30, 100
 _STATE_UNIT = "State the file's unit under `unit` in a layout file."
 # No clinic's median lies outside these, but the usual other unit does.
 _USUAL_MEDIANS = {
@@ -27,6 +28,12 @@ _USUAL_MEDIANS = {
     "endometrium_mm": (3, None, "cm"),
     "infertility_years": (None, 12, "months"),
 }
+# An AMH of 0 can be a real result under the assay's limit.
+_CODES_FOR_MISSING = (
+    *((name, 99, Action.REFUSE) for name in ("amh", "fsh", "afc", "oocytes")),
+    ("fsh", 0, Action.REFUSE),
+    ("amh", 0, Action.WARN),
+)
 _STEADY = ("bmi", "amh", "fsh", "gonadotropin_iu", "endometrium_mm")
 
 
@@ -71,21 +78,16 @@ def _fold(one: float, other: float) -> float:
 
 def plausibility(draft: Draft) -> Iterator[Gauge]:
     """What shows only in many rows together."""
-    births = draft["live_births"][draft["embryos_transferred"] > 0]
-    yield gauge(
-        "failures_recorded",
-        "live_births",
-        _share((births > 0).sum(), known(births).sum(), _ENOUGH),
-        "nearly every transfer with a known outcome is a birth",
-        "Write 0 for no birth and include failed cycles. A blank means that the outcome is not yet known.",
-        high=0.9,
-    )
+    years = draft["cycle_date"].astype("M8[Y]")
+    by_year = [np.flatnonzero(years == year) for year in np.unique(years)]
+    yield from _birth_rates(draft, by_year)
+    yield from _codes_for_missing(draft)
+    if "patient_id" in draft.values:
+        yield _respelt_ids(draft)
     for name, (low, high, other) in _USUAL_MEDIANS.items():
         if name in draft.values:
             what = f"the median is implausible in {draft.schema[name].unit}, and looks like {other}"
             yield gauge(f"{name}.unit", name, _median(draft[name]), what, _STATE_UNIT, low=low, high=high)
-    years = draft["cycle_date"].astype("M8[Y]")
-    by_year = [np.flatnonzero(years == year) for year in np.unique(years)]
     for name in filter(draft.values.__contains__, _STEADY):
         medians = [median for rows in by_year if (median := _median(draft[name][rows])) > 0]
         fold = _fold(min(medians), max(medians)) if len(medians) > 1 else np.nan
@@ -98,6 +100,59 @@ def plausibility(draft: Draft) -> Iterator[Gauge]:
             yield gauge(f"{name}.categories", name, distinct, what, "Group them with `codes`.", high=MAX_CATEGORIES)
     if len(draft.places.files) > 1 and not draft.values.keys() & {"cycle_id", "patient_id"}:
         yield _overlap(draft)
+
+
+def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:
+    """By year as well as in all, since an export is often one file a year and only some may be at fault."""
+    births = np.where(draft["embryos_transferred"] > 0, draft["live_births"], np.nan)
+
+    def rates(groups: Iterable[Integers], enough: int) -> Floats:
+        shares = [_share((births[rows] > 0).sum(), known(births[rows]).sum(), enough) for rows in groups]
+        return np.array([np.nan, *shares])
+
+    yield gauge(
+        "failures_recorded",
+        "live_births",
+        np.fmax.reduce(rates([np.arange(len(births)), *by_year], _ENOUGH)),
+        "nearly every transfer with a known outcome is a birth, in one year or in all",
+        "Write 0 for no birth and include failed cycles. A blank means that the outcome is not yet known.",
+        high=0.9,
+    )
+    # In the last two years the births may all be pending.
+    yield gauge(
+        "births_recorded",
+        "live_births",
+        np.fmin.reduce(rates(by_year[:-2], _ENOUGH_FOR_A_BIRTH)),
+        "a whole year of transfers has no birth",
+        "Fill in that year's births, or leave its outcomes blank.",
+        low=0.01,
+    )
+
+
+def _codes_for_missing(draft: Draft) -> Iterator[Gauge]:
+    for name, code, action in _CODES_FOR_MISSING:
+        if name in draft.values:
+            rows = np.flatnonzero(draft[name] == code)
+            share = _share(len(rows), known(draft[name]).sum(), _ENOUGH)
+            what = f"{share:.0%} of the values are {code}, which may stand for not measured"
+            remedy = f"If so, list {code} under this column's `missing` in a layout file."
+            yield gauge(f"{name}.not_{code}", name, share, what, remedy, high=0.03, action=action, rows=rows)
+
+
+def _respelt_ids(draft: Draft) -> Gauge:
+    """007 and 7 may be two women, but not when they were born in the same year, and so were many such pairs."""
+    encoded = pc.dictionary_encode(draft["patient_id"])
+    plain = pc.dictionary_encode(pc.utf8_ltrim(pc.utf8_lower(encoded.dictionary), "0"))
+    respelt = 0
+    if len(plain.dictionary) < len(encoded.dictionary):
+        born = pd.Series(draft["cycle_date"].astype(np.int64) / 365.25 - draft["age"])
+        born = born.groupby(encoded.indices.to_numpy(zero_copy_only=False)).first()
+        spellings = born.groupby(plain.indices.to_numpy()[born.index.astype(int)]).agg(["min", "max", "size"])
+        alike = (spellings["max"] - spellings["min"] <= 1.1)[spellings["size"] > 1]
+        respelt = int(alike.sum()) if alike.mean() > 0.5 else 0
+    what = f"{respelt:,} patients' ids are written in two ways, with and without leading zeros or capitals"
+    remedy = "Export every file with ids as text, and do not open and save it in a spreadsheet."
+    return gauge("patient_id.one_spelling", "patient_id", respelt, what, remedy, high=4)
 
 
 def _overlap(draft: Draft) -> Gauge:

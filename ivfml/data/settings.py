@@ -6,8 +6,18 @@ from ivfml.data.mistakes import nearest
 from ivfml.exhibits import Record
 
 MEGABYTE = 2**20
-ACCEPTABLE = ("failures_recorded", "files_overlap", "history_kept", "outcomes_kept")
-ACCEPTABLE_FOR_A_COLUMN = ("sound", "unit", "one_unit", "same_unit", "kept", "categories")
+ACCEPTABLE = ("failures_recorded", "births_recorded", "files_overlap", "history_kept", "outcomes_kept")
+ACCEPTABLE_FOR_A_COLUMN = (
+    "sound",
+    "unit",
+    "one_unit",
+    "same_unit",
+    "kept",
+    "categories",
+    "not_0",
+    "not_99",
+    "one_spelling",
+)
 
 
 class Limits(Record):

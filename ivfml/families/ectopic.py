@@ -52,9 +52,14 @@ def _unusable(day: int) -> Iterator[Exclusion]:
 # Clinics see too few of these to learn from, and a model would extrapolate them to biochemical pregnancies.
 _PLATEAU = Exclusion(
     "hCG is above 2,000 IU/L and has not doubled in a week: scan at once",
-    lambda rows: (numbers(rows, "hcg21") > 2000) & (numbers(rows, "hcg21") < 2 * numbers(rows, "hcg14")),
+    lambda rows: (
+        (numbers(rows, "hcg21") > 2000)
+        & (numbers(rows, "hcg21") < 2 * numbers(rows, "hcg14"))
+        & (numbers(rows, COLUMNS["hcg21"].censoring) != 1)
+    ),
 )
-_SCOPE = (NO_TRANSFER, *_unusable(14), *_unusable(21), _PLATEAU)
+# Only the first reason is shown, so the urgent one comes before those about a wrong day.
+_SCOPE = (NO_TRANSFER, _PLATEAU, *_unusable(14), *_unusable(21))
 
 
 def _observe(export: Export) -> Observed:

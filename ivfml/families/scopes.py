@@ -12,6 +12,7 @@ TRANSFER_MONTHS = 10
 """A pregnancy, and time to hear of its end."""
 RETRIEVAL_MONTHS = 22
 """Twelve months of frozen transfers, then as for a transfer."""
+_BIRTHS_TO_EXPECT_TWINS = 50
 
 
 def _where(reason: str, column: str, value: float | str) -> Exclusion:
@@ -34,7 +35,14 @@ OWN_RETRIEVAL = (FROZEN, DONOR_EGGS, FROZEN_EGGS, CARRIER)
 
 def babies_after_transfer(export: Export, most: int) -> Observed:
     """The number of babies from each cycle's own transfer; `most` stands for that many or more."""
-    return Observed(export.cycles["live_births"].clip(upper=most), transfer_dates(export.cycles))
+    babies = export.cycles["live_births"]
+    births = (babies[export.cycles["embryos_transferred"] > 1] > 0).sum()
+    if most > 1 and births >= _BIRTHS_TO_EXPECT_TWINS and babies.max() == 1:
+        raise NotApplicableError(
+            "live_births is never above 1, even after many transfers of two or more embryos, so it looks like a yes "
+            "or no. The risk of twins needs the number of babies."
+        )
+    return Observed(babies.clip(upper=most), transfer_dates(export.cycles))
 
 
 def births_after_retrieval(export: Export) -> pd.Series:

@@ -245,7 +245,9 @@ def test_donor_eggs_are_refused_at_a_clinic_that_never_recorded_them():
 
 
 def test_a_high_flat_hcg_gets_no_reassuring_number():
-    (answer,) = model("ectopic").predict(patients_from([PATIENT | {"hcg14": 3000, "hcg21": 2500}]).cycles).iloc
+    (answer,) = (
+        model("ectopic").predict(patients_from([PATIENT | {"hcg14": 3000, "hcg21": 2500, "hcg21_day": 20}]).cycles).iloc
+    )
     assert answer["reason"].endswith("scan at once")
     assert answer["risk_group"] == ""
 
@@ -254,3 +256,11 @@ def test_a_champion_that_can_no_longer_be_checked_fails():
     export = history().export()
     without = replace(export, columns={name: each for name, each in export.columns.items() if name != "hcg21"})
     assert recheck(job("ectopic", without, champion=(1, model("ectopic")))).judgement.verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize("family", ["transfer", "embryo_uterus"])
+def test_births_given_as_yes_or_no_cannot_teach_the_risk_of_twins(family):
+    export = history().export()
+    cycles = export.cycles.assign(live_births=export.cycles["live_births"].clip(upper=1))
+    with pytest.raises(NotApplicableError, match="number of babies"):
+        train(job(family, replace(export, cycles=cycles)))
