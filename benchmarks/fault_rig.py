@@ -21,7 +21,7 @@ from ivfml.data.source import Source
 from ivfml.operations import serving
 from ivfml.operations.agreement import disagreements
 from ivfml.operations.network import Network
-from ivfml.registry.tracking import FINGERPRINT
+from ivfml.registry.tracking import FINGERPRINT, Tracker
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes, git
 
@@ -75,18 +75,18 @@ def champions_serve(root: Path) -> None:
 def nothing_is_half_registered(root: Path) -> None:
     """Each version is whole in the record. MLflow may lag, but whatever it has is whole, and is there once."""
     network = open_network(root)
-    with network.mirror.tracker() as tracker:
-        for standing in network.record.standings():
-            trained = network.record.trained(standing.clinic, standing.family)
-            assert [each.version for each in trained.values()] == standing.versions, standing.name
-            mirrored = tracker.versions(standing.name)
-            assert len({each.tags[FINGERPRINT] for each in mirrored}) == len(mirrored), f"{standing.name} is doubled."
-            for each in mirrored:
-                number = trained[each.tags[FINGERPRINT]].version or 0
-                stored = network.version(standing.clinic, standing.family, number).model
-                assert tracker.model(standing.name, str(each.version)) == stored, f"{standing.name} lacks its files."
-                run = tracker.client.get_run(each.run_id or "").info
-                assert len(tracker.client.search_runs([run.experiment_id], f"run_name = '{run.run_name}'")) == 1
+    tracker = Tracker(network.mirror.uri)
+    for standing in network.record.standings():
+        trained = network.record.trained(standing.clinic, standing.family)
+        assert [each.version for each in trained.values()] == standing.versions, standing.name
+        mirrored = tracker.versions(standing.name)
+        assert len({each.tags[FINGERPRINT] for each in mirrored}) == len(mirrored), f"{standing.name} is doubled."
+        for each in mirrored:
+            number = trained[each.tags[FINGERPRINT]].version or 0
+            stored = network.version(standing.clinic, standing.family, number).model
+            assert tracker.model(standing.name, str(each.version)) == stored, f"{standing.name} lacks its files."
+            run = tracker.client.get_run(each.run_id or "").info
+            assert len(tracker.client.search_runs([run.experiment_id], f"run_name = '{run.run_name}'")) == 1
 
 
 def recover(root: Path, wanted: Counter[str], *faulty: Run) -> str:
