@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+SMALL_COUNT = 5
+"""A count of patients or cycles under this is never shown."""
+
 Cell = bool | int | float | str | None
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ivfml.data.assembly import assemble, read_draft, with_extras
-from ivfml.data.cells import TEXT, Cells
-from ivfml.data.draft import Draft, as_strings
+from ivfml.data.cells import Cells
+from ivfml.data.draft import Draft
 from ivfml.data.layout import Layout, load_layout
 from ivfml.data.outcome import Integers
 from ivfml.data.quality import Action
+from ivfml.data.remarks import joined
 from ivfml.data.row_rules import ROW_RULES
 from ivfml.data.rules import Rule, causes, cell_rules, judge_plainly
 from ivfml.data.schema import Column, Kind
@@ -110,21 +111,11 @@ def _judged(draft: Draft) -> Patients:
     found = [finding for finding in found if len(finding[1])]
     return Patients(
         cycles=draft.frame(),
-        problems=_texts(len(draft), [(rows, f"{name}: {what}") for name, rows, what in found]),
+        problems=pd.Series(joined(len(draft), [(rows, f"{name}: {what}") for name, rows, what in found])),
         fields={
-            field: _texts(len(draft), [(rows, what) for name, rows, what in found if name == field])
+            field: pd.Series(joined(len(draft), [(rows, what) for name, rows, what in found if name == field]))
             for field in dict.fromkeys(name for name, _, _ in found)
         },
         given=tuple(draft.values),
         ignored=tuple(draft.unused_headers),
     )
-
-
-def _texts(length: int, found: list[tuple[Integers, str]]) -> pd.Series:
-    """Each row's texts, joined. Rows with the same problems share one string."""
-    texts, codes = [""], np.zeros(length, np.int64)
-    for rows, text in found:
-        had, which = np.unique(codes[rows], return_inverse=True)
-        codes[rows] = len(texts) + which
-        texts += [f"{texts[code]}; {text}" if code else text for code in had]
-    return pd.Series(as_strings(pa.array(texts, TEXT).take(codes)), copy=False)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ivfml.data.outcome import Event, Floats, Integers, Outcome
+from ivfml.exhibits import SMALL_COUNT
 from ivfml.families.counselling_options import EctopicOptions
 
 INTRAUTERINE, ECTOPIC, BIOCHEMICAL = range(3)
@@ -15,8 +16,6 @@ PREGNANCY = Outcome(
     ),
 )
 
-# Reports hide a count under this.
-SMALL_COUNT = 5
 LOW_RISK, LIKELY_BIOCHEMICAL, GREY_ZONE, HIGH_RISK = range(4)
 FOLLOW_UP = {
     "low risk": "One scan, 30 days after transfer",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ivfml.data.outcome import Floats, Integers
-from ivfml.exhibits import Cell, Exhibit, Table
+from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table
 from ivfml.families.counselling_options import EctopicOptions
 from ivfml.families.ectopic_groups import (
     BIOCHEMICAL,
@@ -12,7 +12,6 @@ from ivfml.families.ectopic_groups import (
     FOLLOW_UP,
     LOW_RISK,
     PREGNANCY,
-    SMALL_COUNT,
     risk_groups,
     share_in_words,
 )

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from ivfml.data.linkage import HISTORY, link
 from ivfml.data.outcome import Floats, Mask, Outcome
+from ivfml.data.remarks import joined
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.errors import WorkspaceError
 from ivfml.exhibits import Record
@@ -96,7 +97,7 @@ class Model(Record):
         answers["reason"] = _first(refusals)
         flags = [("No earlier cycle is given: scored as a first attempt", first_attempt), *self._flags(rows)]
         flags = [(self.caveat, scored), *flags] if self.caveat else flags
-        answers["flags"] = _joined([(text, mask & scored) for text, mask in flags])
+        answers["flags"] = joined(len(rows), [(np.flatnonzero(mask & scored), text) for text, mask in flags])
         if explain:
             answers["factors"] = _spread(self._factors(_only(rows, scored)), scored)
         return pd.DataFrame(answers, index=rows.index, copy=False)
@@ -195,14 +196,3 @@ def _spread(values: Sequence[object], scored: Mask) -> NDArray[np.generic]:
 def _first(remarks: Sequence[Remark]) -> pd.api.extensions.ExtensionArray:
     masks = np.array([*(mask for _, mask in remarks), np.ones(len(remarks[0][1]), dtype=bool)])
     return pd.array([*(text for text, _ in remarks), ""], dtype="str").take(masks.argmax(axis=0))
-
-
-def _joined(remarks: Sequence[Remark]) -> pd.api.extensions.ExtensionArray:
-    """Each row's remarks as one text, built once for each combination."""
-    texts, combination = [""], np.zeros(len(remarks[0][1]), dtype="int64")
-    for text, mask in remarks:
-        if mask.any():
-            before, position = np.unique(combination[mask], return_inverse=True)
-            combination[mask] = len(texts) + position
-            texts += [f"{texts[at]}; {text}" if at else text for at in before]
-    return pd.array(texts, dtype="str").take(combination)

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import TypeGuard
 
-from ivfml.exhibits import Cell, Section, Table
+from ivfml.exhibits import SMALL_COUNT, Cell, Section, Table
 
-SMALLEST = 5
-SMALL = f"<{SMALLEST}"
+SMALL = f"<{SMALL_COUNT}"
 HIDDEN = "*"
-KEY = f"Counts under {SMALLEST} are shown as {SMALL}. Figures that would give them away are withheld ({HIDDEN})."
+KEY = f"Counts under {SMALL_COUNT} are shown as {SMALL}. Figures that would give them away are withheld ({HIDDEN})."
 
 
 def is_number(cell: Cell) -> TypeGuard[float]:
@@ -16,7 +15,7 @@ def is_number(cell: Cell) -> TypeGuard[float]:
 
 
 def is_small(cell: Cell) -> bool:
-    return is_number(cell) and 0 < cell < SMALLEST
+    return is_number(cell) and 0 < cell < SMALL_COUNT
 
 
 def count(n: int) -> str:
@@ -60,5 +59,5 @@ def _masks(table: Table, column: int) -> dict[int, str]:
         # One row is the total, so a lone small count could be had by subtraction. The next smallest count becomes
         # the range that every possible small count leaves for it.
         together = round(cells[others[0]] + cells[next(iter(masks))])
-        masks[others[0]] = f"{together - SMALLEST + 1:,} to {together - 1:,}"
+        masks[others[0]] = f"{together - SMALL_COUNT + 1:,} to {together - 1:,}"
     return masks

@@ -7,11 +7,9 @@ import pandas as pd
 
 from ivfml.data.outcome import Floats
 from ivfml.data.schema import Kind
-from ivfml.exhibits import Cell, Table
+from ivfml.exhibits import SMALL_COUNT, Cell, Table
 from ivfml.families.family import LEVEL, Training
 from ivfml.predictors.encoding import ENOUGH_TO_LEARN, common_codes
-
-_LEAST_COUNT = 5
 
 
 def compare_cohorts(training: Training, validation: pd.DataFrame) -> Table:
@@ -52,4 +50,4 @@ def _summary(values: Floats, share: bool) -> str | None:
         return None
     if not share:
         return f"{values.mean():,.1f} ({values.std():,.1f})"
-    return None if 0 < min(values.sum(), len(values) - values.sum()) < _LEAST_COUNT else f"{values.mean():.1%}"
+    return None if 0 < min(values.sum(), len(values) - values.sum()) < SMALL_COUNT else f"{values.mean():.1%}"

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.schema import Kind
-from ivfml.exhibits import Table
+from ivfml.exhibits import SMALL_COUNT, Table
 from ivfml.families.family import PATIENT
 from ivfml.families.model import Model
 from ivfml.predictors.encoding import applicable
 from ivfml.training.early_warning import CHANCE
 from ivfml.validation.evidence import MIN_PATIENTS, critical_value
-
-_LEAST_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def _measures(model: Model, rows: pd.DataFrame) -> Iterator[tuple[str, bool, pd.
 
 
 def _shown(values: "np.typing.NDArray[np.float64]", share: bool) -> float | None:
-    small = share and 0 < min(values.sum(), len(values) - values.sum()) < _LEAST_COUNT
+    small = share and 0 < min(values.sum(), len(values) - values.sum()) < SMALL_COUNT
     return None if small else float(values.mean())
 
 

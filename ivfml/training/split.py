@@ -7,6 +7,7 @@ import pandas as pd
 
 from ivfml.data.outcome import Mask
 from ivfml.errors import IvfmlError
+from ivfml.exhibits import SMALL_COUNT
 from ivfml.families.cohort import IMMATURE, Cohort
 from ivfml.families.family import DATE, PATIENT, Training
 from ivfml.families.options import Options
@@ -83,4 +84,4 @@ def _counted(cohort: Cohort) -> str:
 
 
 def _about(rows: int) -> str:
-    return f"fewer than {LEAST_EVENTS}" if 0 < rows < LEAST_EVENTS else f"{rows:,}"
+    return f"fewer than {SMALL_COUNT}" if 0 < rows < SMALL_COUNT else f"{rows:,}"

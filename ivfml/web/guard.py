@@ -65,7 +65,7 @@ async def own_clinic(request: Request) -> None:
 def known_clinic(request: Request, clinic: str) -> None:
     # The command's message suggests the nearest name, which may be a clinic that this user must not know of.
     if clinic not in network(request).clinics():
-        raise HTTPException(404, "There is no such clinic.")
+        raise HTTPException(404, f"There is no clinic '{clinic}'.")
 
 
 def for_one_clinic() -> APIRouter:
