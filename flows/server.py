@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, Self
 from filelock import FileLock
 
 from ivfml.errors import WorkspaceError
+from ivfml.startup import collect_seldom
 from ivfml.operations.processes import listen
 from ivfml.workspace.folder import require_space
 
@@ -177,6 +178,7 @@ def _serve(listener: int) -> None:
         os.read(0, 1)
         os._exit(1)
 
+    collect_seldom()
     Thread(target=die_with_parent, daemon=True).start()
     home = Path.cwd()
     # `ivfml ui` and a retraining may start their servers together, and only one may migrate the database.

@@ -95,7 +95,7 @@ POOL: ContextVar[Workers | None] = ContextVar("pool", default=None)
 def local(size: int | None, *, checking: bool) -> Iterator[Pool]:
     """Start the imports in the background, and have `run` use local processes until the block ends."""
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
-    forkserver.set_forkserver_preload([__name__, *FITTING, *(CHECKING if checking else ())])
+    forkserver.set_forkserver_preload(["ivfml.tasks.preload", __name__, *FITTING, *(CHECKING if checking else ())])
     resource_tracker.ensure_running()
     others = set(psutil.Process().children())
     forkserver.ensure_running()

@@ -9,10 +9,12 @@ import warnings
 from ivfml.errors import UsageError
 from ivfml.offline import go_offline
 from ivfml.operations.faults import DEBUG, describe
+from ivfml.startup import collect_seldom
 
 
 def main() -> None:
     go_offline()
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     if not os.environ.get(DEBUG):

@@ -1,0 +1,8 @@
+"""Makes a process that is about to import large libraries start sooner."""
+
+import gc
+
+
+def collect_seldom() -> None:
+    """Imports make millions of lasting objects, and by default the collector walks them again and again."""
+    gc.set_threshold(100_000, 20, 20)
