@@ -22,8 +22,8 @@ from typing import TYPE_CHECKING, Any, Self
 from filelock import FileLock
 
 from ivfml.errors import WorkspaceError
-from ivfml.startup import collect_seldom
 from ivfml.operations.processes import listen
+from ivfml.startup import collect_seldom
 from ivfml.workspace.folder import require_space
 
 if TYPE_CHECKING:
