@@ -14,6 +14,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,7 +74,7 @@ def lost_worker(rig: Rig) -> str:
     with rig.copy() as root:
         run = Run(root)
         run.reach(TRAINING)
-        forked = until(lambda: [each for child in run.process.children() for each in child.children() if _busy(each)])
+        forked = until(lambda: [each for each in _grandchildren(run) if _busy(each)])
         forked[0].kill()
         assert run.wait() == 0, run.said
         return rig.recover(root, run)
@@ -130,7 +131,7 @@ def approval_meanwhile(rig: Rig) -> str:
     with rig.copy() as root:
         network, run = open_network(root), Run(root, variables={"IVFML_WORKERS": "1"})
         run.reach(FIRST_RESULT)
-        workers = [each for child in run.process.children() for each in child.children()]
+        workers = _grandchildren(run)
         for worker in workers:
             worker.suspend()
         try:
@@ -176,6 +177,14 @@ def _make_due(root: Path) -> Counter[str]:
     present = versions(root)
     (root / "params.yaml").write_text(f"{PARAMS}seed: {max(present.values())}\n", encoding="utf-8")
     return present + Counter(present.keys())
+
+
+def _grandchildren(run: Run) -> list[psutil.Process]:
+    found = []
+    for child in run.process.children():
+        with suppress(psutil.NoSuchProcess):
+            found += child.children()
+    return found
 
 
 def _busy(process: psutil.Process) -> bool:

@@ -1,4 +1,4 @@
-"""Finding the two programs that do not come from PyPI."""
+"""Finding the two programs that are not Python packages."""
 
 import os
 import shutil

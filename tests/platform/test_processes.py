@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -37,9 +38,9 @@ def test_a_run_survives_a_lost_worker_and_when_killed_leaves_no_orphan_and_loses
     record, variables = Network.open(workspace).record, environment(IVFML_WORKERS=1)
     run = psutil.Popen([*COMMAND, "retrain"], cwd=workspace, env=variables, stderr=subprocess.DEVNULL)
     try:
-        (worker,) = until(lambda: [each for child in run.children() for each in child.children() if forked(each)])
+        (worker,) = until(lambda: running(run, "forkserver", grandchildren=True))
         worker.kill()
-        (server,) = [child for child in run.children() if "ivfml.flows.server" in child.cmdline()]
+        (server,) = running(run, "ivfml.flows.server", grandchildren=False)
         (address,) = {each.laddr for each in server.net_connections() if each.status == "LISTEN"}
         assert address.ip == "127.0.0.1"
         assert httpx.post(f"http://127.0.0.1:{address.port}/api/flows/count", trust_env=False).status_code == 401
@@ -62,11 +63,14 @@ def test_a_run_survives_a_lost_worker_and_when_killed_leaves_no_orphan_and_loses
     assert "RUNNING" not in prefect_states(workspace, "flow_run").values()
 
 
-def forked(process):
-    try:
-        return "forkserver" in " ".join(process.cmdline())
-    except psutil.NoSuchProcess:
-        return False
+def running(run, word, *, grandchildren):
+    """The run's processes whose command has the word. Others come and go while they are being listed."""
+    found = []
+    for each in run.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if word in " ".join(each.cmdline()) and (each.ppid() != run.pid) == grandchildren:
+                found.append(each)
+    return found
 
 
 def test_a_dask_worker_reproduces_the_local_results_from_the_remote(workspace, tmp_path):

@@ -44,8 +44,12 @@ def team(rig, webhook):
 
 
 def ours(stack):
-    tethers = [each for each in psutil.Process().children() if str(stack.folder) in " ".join(each.cmdline())]
-    return [each for tether in tethers for each in tether.children(recursive=True)]
+    found = []
+    for tether in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if str(stack.folder) in " ".join(tether.cmdline()):
+                found += tether.children(recursive=True)
+    return found
 
 
 def ask(team, clinic):
