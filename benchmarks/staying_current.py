@@ -79,7 +79,7 @@ def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int
         if each.served:
             probabilities = each.served.probabilities(rows)
             scored = ~np.isnan(probabilities[:, 0])
-            line |= {"scored": scored.mean(), "shift": getattr(each.served.predictor, "shift", np.nan)}
+            line |= {"scored": scored.mean(), "shift": each.served.level.shift if each.served.level else np.nan}
             rows, chances["served"] = rows[scored], 1 - probabilities[scored, 0]
             if probabilities.shape[1] > 2:
                 line |= {"twins": probabilities[scored, 2:].sum(), "true_twins": truth["p_multiple"][rows.index].sum()}

@@ -33,7 +33,7 @@ def answer(
     used = (model.reads - {*DEFINING}) | {name for rule in scope_of(model) for name in rule.reads}
     doubts = [(doubt.notice, doubt.rows) for doubt in patients.doubts if not used.isdisjoint(doubt.affects)]
     answers = model.answers(patients.linked, [*patients.faults, *doubts], explain=explain, embryos=embryos)
-    answers = replace(answers, bands=with_level(bands or {}, model.predictor, model.outcome))
+    answers = replace(answers, bands=with_level(bands or {}, model.level, model.outcome))
     if embryos is not None and model.candidate not in (*(each.name for each in family.candidates), *BORROWING):
         # The gate sees only the number that each patient was given, so nothing vouches for another.
         answers = answers.refusing([(_UNADJUSTED, patients.typed["embryos_transferred"] != embryos)])

@@ -15,8 +15,8 @@ from ivfml.families.family import DATE, LEVEL, Family
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.level.random_walk import GRID
 from ivfml.level.track import Track, track_of, week_of
-from ivfml.models.predictors.features import numbers
-from ivfml.models.predictors.levelled import Levelled, shifted, shifted_chance, without_level
+from ivfml.models.model import Model
+from ivfml.models.predictors.levelled import Level, shifted_chance
 from ivfml.models.predictors.predictor import Predictor
 from ivfml.promotion.level_findings import Gap
 
@@ -33,18 +33,17 @@ def predicts_births(family: Family) -> bool:
     return family.outcome in (BIRTH, BABIES)
 
 
-class AsKnown(Levelled):
+class AsKnown(Level):
     """Gives each cohort row the shift that was known at the start of its week. It is validated, and never stored."""
 
     first_week: int
     shifts: list[float]
 
-    def chances(self, rows: Cycles) -> Floats:
+    def shifts_for(self, rows: Cycles) -> Floats | float:
         if DATE not in rows:
-            return super().chances(rows)
+            return self.shift
         dates = np.where(rows.blank(DATE), rows["cycle_date"], rows[DATE])
-        shifts = np.take(self.shifts, week_of(dates) - self.first_week, mode="clip")
-        return shifted(self.base.chances(rows), shifts, numbers(rows, "embryos_transferred"))
+        return np.take(self.shifts, week_of(dates) - self.first_week, mode="clip")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Follower:
     def anchor(self, predictor: Predictor) -> float:
         """The level at which the predictor is right on average, by the family's own mature outcomes."""
         rows, levels, weights = self._anchoring
-        chance = 1 - without_level(predictor).chances(rows)[:, 0]
+        chance = 1 - predictor.chances(rows)[:, 0]
         scored = ~np.isnan(chance)
         born, chance, levels, weights = (
             rows[LEVEL][scored] > 0,
@@ -69,15 +68,16 @@ class Follower:
         expected = weights @ shifted_chance(chance[:, None], levels[:, None] + GRID[::2])
         return -float(np.interp(weights @ born, expected, GRID[::2]))
 
-    def levelled(self, predictor: Predictor) -> Levelled:
+    def level(self, predictor: Predictor) -> Level:
         level = self.track.now @ GRID
         spread = math.sqrt(self.track.now @ (GRID - level) ** 2)
-        return Levelled(base=without_level(predictor), shift=level - self.anchor(predictor), shift_sd=spread)
+        until = self.track.outcomes_until.date()
+        return Level(shift=level - self.anchor(predictor), shift_sd=spread, outcomes_until=until)
 
     def as_known(self, predictor: Predictor) -> AsKnown:
         anchor = self.anchor(predictor)
         return AsKnown(
-            base=without_level(predictor),
+            outcomes_until=self.track.outcomes_until.date(),
             shift=self.track.now @ GRID - anchor,
             first_week=int(week_of(self.until)),
             shifts=(self._known - anchor).tolist(),
@@ -88,13 +88,13 @@ class Follower:
         known = np.take(self._known, week_of(rows[DATE]) - week_of(self.until), mode="clip")
         return np.asarray(np.abs(self._in_hindsight(rows) - known) > _CATCHING_UP)
 
-    def gap(self, predictor: Predictor) -> Gap | None:
-        """Recent patients' births at today's level, against what the predictor gives them. None if it gives none."""
+    def gap(self, model: Model) -> Gap | None:
+        """Recent patients' births at today's level, against what the model gives them. None if it gives none."""
         rows = Cycles.of(self.cohort.export.cycles).take(self.cohort.in_scope[-_RECENT_ROWS:])
-        given, base = (1 - each.chances(rows)[:, 0] for each in (predictor, without_level(predictor)))
+        given, base = (1 - each.chances(rows)[:, 0] for each in (model.at_level, model.predictor))
         if np.isnan(given).all():
             return None
-        logs = np.log(np.nanmean(shifted_chance(base[:, None], GRID - self.anchor(predictor)), axis=0))
+        logs = np.log(np.nanmean(shifted_chance(base[:, None], GRID - self.anchor(model.predictor)), axis=0))
         mean = float(self.track.now @ logs)
         anchoring, _, weights = self._anchoring
         failures, births = (weights @ side for side in (anchoring[LEVEL] == 0, anchoring[LEVEL] > 0))

@@ -18,19 +18,19 @@ from ivfml.data.linkage import link_patients
 from ivfml.data.notices import NO_FIGURE, Code, Finding, Notice, Severity
 from ivfml.data.outcome import Outcome
 from ivfml.data.schema import COLUMNS, Column
-from ivfml.errors import UsageError, WorkspaceError
+from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
-from ivfml.models import format_1
 from ivfml.models.answers import Answers, urgent_first
+from ivfml.models.formats import FORMAT_VERSION, migrate
 from ivfml.models.guard import Examined, InputGuard
 from ivfml.models.inputs import Input, largest_factors
 from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.options import Options
-from ivfml.models.predictors.predictor import AnyPredictor
+from ivfml.models.predictors.levelled import Level
+from ivfml.models.predictors.predictor import AnyPredictor, Predictor
 from ivfml.models.scope import Exclusion
 from ivfml.models.support import Pair, PairGrids, beyond_ranges
 
-FORMAT_VERSION = 2
 _TOO_FEW = Notice(Code.OUTSIDE_DATA, "The clinic has too few past cycles like this one", next_step=NO_FIGURE)
 
 
@@ -57,20 +57,14 @@ class Model(Frozen):
     """The fit to the training period alone, where `predictor` has learnt from the validation period too."""
     recent_until: date | None = None
     """Where `predictor` has also learnt from the early stages of later cycles: the date of that export."""
-    outcomes_until: date | None = None
-    """The latest transfer whose outcome went into the level. None for a model that follows no level."""
+    level: Level | None = None
+    """The clinic's, which moves `predictor`. None for a model that follows no level."""
     later_transfers: LaterTransfers = LaterTransfers()
     """Only of use to a model of the number of babies from one transfer."""
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        stored = from_json(text)
-        if stored["format_version"] > FORMAT_VERSION:
-            raise WorkspaceError(
-                f"This model has format {stored['format_version']}, and this ivfml reads up to {FORMAT_VERSION}. "
-                "Upgrade ivfml."
-            )
-        return cls.model_validate(format_1.migrate(stored) if stored["format_version"] == 1 else stored)
+        return cls.model_validate(migrate(from_json(text)))
 
     def to_json(self) -> str:
         return self.model_dump_json()
@@ -83,14 +77,19 @@ class Model(Frozen):
     @property
     def learnt_until(self) -> date:
         """The last date of any outcome that its numbers rest on."""
-        return self.outcomes_until or self.fitted_until
+        return self.level.outcomes_until if self.level else self.fitted_until
+
+    @cached_property
+    def at_level(self) -> Predictor:
+        """The predictor whose chances patients are told."""
+        return self.level.on(self.predictor) if self.level else self.predictor
 
     @property
     def extra_columns(self) -> list[Column]:
         return [each.column for each in self.inputs if each.column.name not in COLUMNS]
 
     def probabilities(self, rows: Rows) -> Floats:
-        """(rows, levels) for the linked cycles of a cohort; NaN where the model gives no number."""
+        """(rows, categories) for the linked cycles of a cohort; NaN where the model gives no number."""
         cycles = self._guard.hold_recipients_reserve(Cycles.of(rows))
         return self._score(cycles, self._guard.examine(cycles)).probabilities
 
@@ -120,7 +119,7 @@ class Model(Frozen):
         caveat = [(Notice(Code.CAVEAT, self.caveat, severity=Severity.CAUTION), scored.answered)] if self.caveat else []
         further = {}
         if explain:
-            factors = largest_factors(self.predictor, self.outcome.events[0], self.inputs, scored.answered_cycles)
+            factors = largest_factors(self.at_level, self.outcome.events[0], self.inputs, scored.answered_cycles)
             further["factors"] = scored.spread(np.array(factors, dtype=object))
             if count := self.outcome.count:
                 each_count = [
@@ -157,12 +156,12 @@ class Model(Frozen):
         scope = ((rule.notice, rule.mask(rows)) for rule in self.scope or ())
         findings = [*found, *scope, *self._guard.refusals(rows, examined)]
         if outside := list(compress(self.inputs, examined.any_novel)):
-            findings += beyond_ranges(self.predictor, outside, rows, ~refused_by(findings))
+            findings += beyond_ranges(self.at_level, outside, rows, ~refused_by(findings))
         findings = [each for each in (*findings, *self._grids.unusual(rows)) if np.count_nonzero(each[1])]
         judged = ~refused_by(findings)
         probabilities = np.full((len(rows), len(self.outcome.levels)), np.nan)
         if judged.any():
-            probabilities[judged] = self.predictor.chances(rows.take(judged))
+            probabilities[judged] = self.at_level.chances(rows.take(judged))
         if (declined := judged & np.isnan(probabilities[:, 0])).any():
             findings.append((_TOO_FEW, declined))
         return Answers(

@@ -9,8 +9,7 @@ from pydantic_core import from_json
 from ivfml.arrays import Floats
 from ivfml.data.outcome import Outcome
 from ivfml.frozen import Frozen
-from ivfml.models.predictors.levelled import Levelled, shifted_chance
-from ivfml.models.predictors.predictor import Predictor
+from ivfml.models.predictors.levelled import Level, shifted_chance
 
 _Z = 1.96
 
@@ -43,11 +42,11 @@ Bands = Mapping[str, CalibrationBand]
 BANDS = TypeAdapter[Bands](Bands)
 
 
-def with_level(bands: Bands, predictor: Predictor, outcome: Outcome) -> Bands:
+def with_level(bands: Bands, level: Level | None, outcome: Outcome) -> Bands:
     """Allowing for how well the clinic's level is known. It acts once for each baby, so twice on twins."""
-    if not isinstance(predictor, Levelled):
+    if level is None:
         return bands
-    reach = {event.name: _Z * predictor.shift_sd * min(event.levels) for event in outcome.events}
+    reach = {event.name: _Z * level.shift_sd * min(event.levels) for event in outcome.events}
     return {name: band.model_copy(update={"level_reach": reach[name]}) for name, band in bands.items()}
 
 

@@ -12,7 +12,6 @@ from ivfml.families.cohort import Cohort
 from ivfml.families.family import DATE, LEVEL, PATIENT
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import Levelled
 from ivfml.monitoring.clinic import ClinicWatch, watch_clinic
 from ivfml.monitoring.shifts import CHANCE, input_shifts
 from ivfml.promotion.alerts import Alert, AlertCode
@@ -88,7 +87,7 @@ def _scored(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
 def _mature_gap(model: Model, check: ChampionCheck) -> Gap | None:
     """For a model of births that follows no level: observed against expected births since its validation."""
     ratio = check.evidence.main.model.agreement.ratio if check.evidence and check.gap else None
-    if isinstance(model.predictor, Levelled) or not (ratio and ratio.se) or not check.judgement.criteria:
+    if model.level or not (ratio and ratio.se) or not check.judgement.criteria:
         return None
     return Gap(ratio=ratio.value, log_se=ratio.se / ratio.value, anchor_se=math.inf)
 

@@ -4,7 +4,6 @@ from ivfml.errors import NotApplicableError
 from ivfml.models.model import Model
 from ivfml.models.predictors.adjusted import Adjusted
 from ivfml.models.predictors.embryo_uterus import EmbryoUterus
-from ivfml.models.predictors.levelled import Levelled
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.stats.study.population import Design
 
@@ -19,10 +18,11 @@ def design_of(workspace: OpenWorkspace, clinic: str) -> Design:
             f"{clinic} has no {family} model. Run `ivfml retrain --clinic {clinic} --family {family}`."
         )
     name = f"{clinic}.{family} version {version}{'' if standing.champion else ', which is not in service'}"
-    predictor = Model.from_json(workspace.version(clinic, family, version).model).predictor
-    while isinstance(predictor, Adjusted | Levelled):
+    model = Model.from_json(workspace.version(clinic, family, version).model)
+    predictor = model.predictor
+    while isinstance(predictor, Adjusted):
         predictor = predictor.base
-        name = f"the model behind {name.removeprefix('the model behind ')}"
+    name = name if predictor is model.at_level else f"the model behind {name}"
     if not isinstance(predictor, EmbryoUterus):
         raise NotApplicableError(f"{name} has no embryo and uterus parts to simulate. Leave out --clinic.")
     return Design(name=name, splitting=predictor.splitting, **predictor.population.model_dump())

@@ -39,7 +39,7 @@ def check_champion(version: int, champion: Model, followers: Followers, policy: 
         reason = "Too many of the new cycles have a blank outcome, and blanks are mostly births."
         judgement = Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=[reason])
     today = followers.today
-    gap = today.gap(champion.predictor) if today and today.track.outcomes_until > since else None
+    gap = today.gap(champion) if today and today.track.outcomes_until > since else None
     return ChampionCheck(version=version, evidence=evidence, judgement=judgement, comparison=None, gap=gap)
 
 

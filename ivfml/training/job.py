@@ -21,7 +21,6 @@ from ivfml.models.inputs import describe_inputs
 from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import Levelled
 from ivfml.models.scope import RowCondition
 from ivfml.models.support import describe_pairs
 from ivfml.promotion.gate import judge
@@ -123,7 +122,7 @@ def train(job: Job) -> Trained:
     judgement = judge(evidence, job.policy, rate_limits=[*safety_limits(known, predictions), *limits], window_uses=uses)
 
     serving, refit_note = model, ""
-    follows = today if isinstance(model.predictor, Levelled) else None
+    follows = today if model.level else None
     if (follows or family.outcome.count) and job.options.refit and judgement.verdict is Verdict.PASS:
         everything = replace(split.everything, network=network)
         serving, refit_note = refit(model, chosen.candidate, everything, follows, validation, job.policy)
@@ -177,8 +176,7 @@ def train(job: Job) -> Trained:
 def _at_level(model: Model, today: Follower | None) -> Model:
     if today is None or model.predictor.fixed:
         return model
-    until = today.track.outcomes_until.date()
-    return model.model_copy(update={"predictor": today.levelled(model.predictor), "outcomes_until": until})
+    return model.model_copy(update={"level": today.level(model.predictor)})
 
 
 def _unsettled(split: Split, settled: pd.DataFrame) -> list[RateLimit]:
@@ -202,7 +200,7 @@ def _succession(
     champion, outdated = job.champion[1], ""
     if champion.candidate not in [trial.candidate.name for trial in trials if trial.candidate.eligible]:
         outdated = "the champion's method no longer competes"
-    elif isinstance(challenger.predictor, Levelled) and not isinstance(champion.predictor, Levelled):
+    elif challenger.level and not champion.level:
         outdated = "the champion does not follow the clinic's level"
     found = succeed(judgement, check.judgement, check.comparison, job.policy, uses, outdated=outdated)
     if found.promote and not (found.suspend or outdated) and says_the_same(champion, challenger, validation):

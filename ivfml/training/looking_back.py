@@ -7,7 +7,6 @@ import pandas as pd
 
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import Levelled
 
 CATCHING_UP = "In the validation period, in weeks when the level had jumped and was not yet known to have"
 
@@ -32,16 +31,13 @@ def as_served(model: Model, followers: Followers, rows: pd.DataFrame) -> LookBac
 
 
 def _before_refit(model: Model) -> Model:
-    fit = model.validated or model.predictor
-    if model.validated and isinstance(model.predictor, Levelled):
-        fit = model.predictor.model_copy(update={"base": model.validated})
-    return model.model_copy(update={"predictor": fit})
+    return model.model_copy(update={"predictor": model.validated or model.predictor})
 
 
 def _since(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> LookBack:
-    follower = followers.since(pd.Timestamp(until)) if len(rows) and isinstance(model.predictor, Levelled) else None
+    follower = followers.since(pd.Timestamp(until)) if len(rows) and model.level else None
     if follower is None:
         return LookBack(model, rows)
     # The control follows the level too, or any model would beat it at a clinic that has changed.
-    known = {"predictor": follower.as_known(model.predictor), "control": follower.as_known(model.control)}
+    known = {"level": follower.as_known(model.predictor), "control": follower.as_known(model.control).on(model.control)}
     return LookBack(model.model_copy(update=known), rows[~follower.catching_up(rows)])

@@ -10,7 +10,6 @@ from ivfml.families.family import Candidate, Training
 from ivfml.families.folds import predictor_of
 from ivfml.level.following import Follower
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import without_level
 from ivfml.promotion.policy import Policy
 from ivfml.training.scoring import mean_change
 from ivfml.training.second_answer import with_second_answer
@@ -40,9 +39,9 @@ def refit(
         return Refit(model, f"{kept} It could not be fitted again with the validation period. {error}")
     if not predictor.columns <= model.predictor.columns:
         return Refit(model, f"{kept} A fit that included the validation period would read further inputs.")
-    predictor = today.levelled(predictor) if today else predictor
+    level = today.level(predictor) if today else None
     recent_until = everything.export.as_of if candidate.uses_recent else None
-    changed = {"predictor": predictor, "validated": without_level(model.predictor), "recent_until": recent_until}
+    changed = {"predictor": predictor, "level": level, "validated": model.predictor, "recent_until": recent_until}
     refitted = model.model_copy(update=changed)
     before, after = (each.probabilities(validation) for each in (model, refitted))
     change = mean_change(model.outcome, before, after)

@@ -11,7 +11,6 @@ from ivfml.families.family import RateLimit, Training
 from ivfml.level.changes import level_chart
 from ivfml.level.following import Follower
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import Levelled
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
 from ivfml.training.looking_back import CATCHING_UP
@@ -25,8 +24,7 @@ from ivfml.validation.sample_size import development_rows
 
 
 def level_exhibits(model: Model, today: Follower) -> list[Exhibit]:
-    assert isinstance(model.predictor, Levelled)
-    gap = today.gap(model.predictor.base)
+    gap = today.gap(model.model_copy(update={"level": None}))
     note = f"The model has learnt from outcomes of transfers up to {model.learnt_until}."
     if gap:
         note += f" At the clinic's current level it gives {gap.ratio:.2f} times the births that it would without."
@@ -47,9 +45,9 @@ def candidate_score(
 ) -> CandidateScore:
     evidence = judgement = None
     if trial.predictor:
-        predictor = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else trial.predictor
-        control = follower.as_known(model.control) if follower else model.control
-        rival = model.model_copy(update={"predictor": predictor, "control": control})
+        level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
+        control = follower.as_known(model.control).on(model.control) if follower else model.control
+        rival = model.model_copy(update={"predictor": trial.predictor, "level": level, "control": control})
         rows, predictions = score(rival, validation)
         if len(rows):
             evidence = assess(predictions, curves=False)

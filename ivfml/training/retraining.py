@@ -7,7 +7,6 @@ from ivfml.errors import IvfmlError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.faults import describe
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import Levelled
 from ivfml.promotion.policy import family_defaults
 from ivfml.promotion.succession import succeed
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
@@ -70,12 +69,12 @@ def _update(job: Job, report: TrainingReport) -> Trained | None:
     """Only for a champion whose following of the level has passed the gate."""
     assert job.champion
     (version, champion), today = job.champion, job.followers.today
-    if not (today and isinstance(champion.predictor, Levelled) and report.judgement.verdict is Verdict.PASS):
+    if not (today and champion.level and report.judgement.verdict is Verdict.PASS):
         return None
-    predictor, until = today.levelled(champion.predictor), today.track.outcomes_until.date()
-    if until < champion.learnt_until + _NEWER and abs(predictor.shift - champion.predictor.shift) < _MOVED:
+    level, until = today.level(champion.predictor), today.track.outcomes_until.date()
+    if until < champion.learnt_until + _NEWER and abs(level.shift - champion.level.shift) < _MOVED:
         return None
-    model: Model = champion.model_copy(update={"predictor": predictor, "outcomes_until": until})
+    model: Model = champion.model_copy(update={"level": level})
     if fingerprint(model) in job.barred:
         return None
     original = report.updates or version

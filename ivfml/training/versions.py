@@ -7,6 +7,7 @@ from itertools import takewhile
 from pydantic_core import to_json
 
 from ivfml.families import catalogue
+from ivfml.models.formats import as_format_2
 from ivfml.models.model import Model
 from ivfml.training.report import Period
 
@@ -15,7 +16,7 @@ def fingerprint(model: Model) -> str:
     """Of what the model answers. Code, comparators and the settings that only led to it play no part."""
     own = catalogue.entry(model.family).options
     answering = model.options.of(own).model_dump(exclude=set(own.comparators)) if own else {}
-    stored = to_json([model.model_dump(exclude={"options"}), answering, model.options.refit])
+    stored = to_json([as_format_2(model.model_dump(exclude={"options"})), answering, model.options.refit])
     return hashlib.sha256(stored).hexdigest()[:32]
 
 

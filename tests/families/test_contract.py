@@ -18,7 +18,6 @@ from ivfml.families.family import DATE, LEVEL
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import without_level
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
@@ -51,8 +50,8 @@ def trained(family):
 
 def validated_fit(model):
     """All but the level and the refit, which are meant to learn from later outcomes."""
-    fit = model.validated or without_level(model.predictor)
-    return model.model_copy(update={"predictor": fit, "validated": None}).to_json()
+    fit = model.validated or model.predictor
+    return model.model_copy(update={"predictor": fit, "validated": None, "level": None}).to_json()
 
 
 def new_patients():

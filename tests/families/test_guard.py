@@ -15,7 +15,7 @@ from ivfml.data.patients import patients_from, read_patients
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import Levelled, shifted_chance
+from ivfml.models.predictors.levelled import Level, shifted_chance
 from ivfml.models.ranges import bands_in
 from ivfml.models.scope import Exclusion
 from ivfml.models.support import describe_pairs
@@ -232,8 +232,8 @@ def test_every_range_holds_its_figure(family):
 
 def test_the_range_allows_for_an_uncertain_level():
     def width(spread):
-        levelled = Levelled(base=model("multi_cycle").predictor, shift=0, shift_sd=spread)
-        moving = model("multi_cycle").model_copy(update={"predictor": levelled})
+        level = Level(shift=0, shift_sd=spread, outcomes_until="2026-01-01")
+        moving = model("multi_cycle").model_copy(update={"level": level})
         found = answer(moving, patients_from([PATIENT]), bands_in(stored("multi_cycle", "report"))).table.iloc[0]
         return found["p_live_birth"], found["live_birth_high"] - found["p_live_birth"]
 

@@ -19,7 +19,6 @@ from ivfml.families.staged import courses
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import without_level
 from ivfml.models.predictors.staged import Staged, Step
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
@@ -105,10 +104,10 @@ def test_a_champion_is_not_judged_on_retrievals_that_its_refit_saw():
     job = Job("own", "pre_treatment", export, OPTIONS, Policy(), lineup=Lineup(compete=["staged"]))
     model = Model.from_json(train(job).model.to_json())
     assert model.fitted_until == export.as_of
-    assert model.validated != without_level(model.predictor)
+    assert model.validated != model.predictor
     cohort = build_cohort(catalogue.family("pre_treatment"), history().export(), OPTIONS)
     matured = cohort.rows[cohort.rows["cycle_date"] > str(model.validated_until)]
-    assert without_level(as_served(model, Followers(cohort), matured).model.predictor) == model.validated
+    assert as_served(model, Followers(cohort), matured).model.predictor == model.validated
 
 
 def test_it_stands_aside_without_counts_of_frozen_embryos():

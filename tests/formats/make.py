@@ -65,7 +65,7 @@ def make_models(folder):
         for trial in choose.call_args.args[0]:
             if trial.predictor:
                 rival = trained.model.model_copy(
-                    update={"predictor": trial.predictor, "candidate": trial.candidate.name}
+                    update={"predictor": trial.predictor, "level": None, "candidate": trial.candidate.name}
                 )
                 rivals.setdefault(type(trial.predictor), (f"{family}-{trial.candidate.name}", rival))
     kinds = {type(model.predictor) for model in models.values()}

@@ -23,6 +23,7 @@ from ivfml.operations.upkeep.agreement import disagreements
 from ivfml.registry.database import FORMATS
 from ivfml.reports.dossier import render_dossier
 from ivfml.training.report import TrainingReport
+from ivfml.training.versions import fingerprint
 from tests.formats.make import patients
 
 MODELS = sorted(Path(__file__).parent.glob("*/*.model.json.gz"))
@@ -79,6 +80,19 @@ def test_after_an_upgrade_mlflow_reads_headers_in_any_case(stored, workspace, mo
     found = model.predict(pd.read_csv(stored / "patients.csv").rename(columns=str.upper))
     assert_same_numbers(found.to_csv(), stored / "workspace.predictions.csv")
     assert found["live_birth_low"].notna().any()
+
+
+def test_a_version_stored_in_format_2_is_still_known_by_its_fingerprint(stored, workspace):
+    record = OpenWorkspace.open(workspace, catch_up=False).record
+    models = {
+        known: Model.from_json(record.version("harbour", "multi_cycle", result.version).model)
+        for known, result in record.trained("harbour", "multi_cycle").items()
+    }
+    assert all(Model.from_json(model.to_json()).to_json() == model.to_json() for model in models.values())
+    if stored.name == "format-2":
+        # A refitted version goes by the fingerprint of the fit that was validated.
+        (known,) = (known for known, model in models.items() if model.level and not model.validated)
+        assert fingerprint(models[known]) == known
 
 
 def test_a_newer_model_is_refused_clearly():

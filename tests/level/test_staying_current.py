@@ -66,7 +66,7 @@ def test_a_champion_that_stays_is_moved_to_the_new_level():
     lineup = Lineup(compete=("pooled",))
     done = again("multi_cycle", history().export(AFTER), lineup=lineup)
     assert (done.challenger, done.succession.suspend, done.update.report.updates) == (None, False, 1)
-    assert done.update.model.predictor.base == first("multi_cycle").model.predictor.base
+    assert done.update.model.predictor == first("multi_cycle").model.predictor
     assert true_over_served(done.update.model) == pytest.approx(1, abs=0.15)
 
 
@@ -76,7 +76,7 @@ def test_a_contradicted_champion_that_cannot_be_corrected_at_once_is_withheld(wh
     if why == "approval":
         done = again("transfer", export, Policy(approval_required=True))
     else:
-        model = model.model_copy(update={"predictor": model.predictor.base})
+        model = model.model_copy(update={"level": None})
         done = again("transfer", export, NO_CHALLENGER_PASSES, model)
     assert done.succession.suspend
     assert bool(done.successor) == (why == "approval")

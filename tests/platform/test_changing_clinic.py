@@ -42,7 +42,7 @@ def retrain(workspace, params="", request=None):
 
 
 def shift(workspace):
-    return serving.champion(workspace, *MODEL).model.predictor.shift
+    return serving.champion(workspace, *MODEL).model.level.shift
 
 
 @pytest.fixture(scope="module")

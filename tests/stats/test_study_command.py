@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from ivfml.cli.app import app
 from ivfml.errors import NotApplicableError, UsageError
 from ivfml.models.model import Model
-from ivfml.models.predictors.levelled import without_level
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining.planning import Request
 from ivfml.simulate.clinic import Clinic, simulate
@@ -42,7 +41,7 @@ def test_a_clinics_own_model_gives_the_design(tmp_path, monkeypatch):
 
     retrain(network, "methods: {folds: 2}", Request(families=("embryo_uterus",)))
     design = json.loads(CliRunner().invoke(app, command, catch_exceptions=False).stdout)["sections"][-1]["exhibits"][0]
-    fitted = without_level(Model.from_json(network.version("harbour", "embryo_uterus", 1).model).predictor)
+    fitted = Model.from_json(network.version("harbour", "embryo_uterus", 1).model).predictor
     assert "harbour.embryo_uterus version 1" in design["title"]
     assert dict(design["rows"])["Embryo log-odds, mean"] == fitted.population.embryo_mean
     assert dict(design["rows"])["Replications that could not be fitted, and are left out"] == "0 of 8"

@@ -11,7 +11,6 @@ import pytest
 from ivfml.data.accepted import read_export
 from ivfml.data.read.source import read_sources
 from ivfml.models.options import Options
-from ivfml.models.predictors.adjusted import Adjusted
 from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Verdict
@@ -77,7 +76,7 @@ def test_a_collapse_shows_in_early_outcomes_before_any_birth_is_mature(model, co
 
 
 def test_a_collapse_fails_a_champion_that_follows_no_level_once_births_mature(model, collapsing):
-    found = monitor(model.model_copy(update={"predictor": model.predictor.base}), collapsing.export(), POLICY)
+    found = monitor(model.model_copy(update={"level": None}), collapsing.export(), POLICY)
     assert found.judgement.verdict is Verdict.FAIL
     assert any(alert.startswith("The champion fails") for alert in found.alerts)
 
@@ -135,8 +134,9 @@ def test_the_shared_network(clinic, warned):
 
 
 def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(model, steady):
-    fixed = model.predictor.model_copy(update={"shift": model.predictor.shift + 0.17})
-    high = Adjusted(base=fixed, variables=(), coefficients=[[0.0]], slopes=[0.0])
-    found = monitor(model.model_copy(update={"predictor": high}), steady.export(), POLICY)
+    high = model.level.model_copy(update={"shift": model.level.shift + 0.17})
+    found = monitor(
+        model.model_copy(update={"predictor": high.on(model.predictor), "level": None}), steady.export(), POLICY
+    )
     assert found.judgement.verdict is not Verdict.FAIL
     assert [alert for alert in found.alerts if "out of date" in alert and "too high" in alert]

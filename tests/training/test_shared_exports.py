@@ -11,7 +11,6 @@ from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import read_sources
 from ivfml.families.cohort import prepare
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import without_level
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
 from ivfml.training.job import Job, train
@@ -64,7 +63,7 @@ def test_ridge_stops_quoting_its_old_chances_after_the_collapse():
     assert later.report.succession.promote
     assert later.report.evidence.metrics()["observed_expected"] == pytest.approx(1, abs=0.1)
     patients = clinic("ridge", "2026-06-30").cycles.tail(300)
-    as_learnt = first.model.model_copy(update={"predictor": without_level(first.model.predictor)})
+    as_learnt = first.model.model_copy(update={"level": None})
     before = as_learnt.predict(patients)["p_live_birth"].mean()
     # Already in 2024, when the fall shows in pregnancy tests and in no birth.
     for each in (first, later):

@@ -110,7 +110,7 @@ def _returners(training: Training, predictor: Predictor) -> Table:
 
 
 def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
-    return [_returners(fitted.training, fitted.model.predictor)]
+    return [_returners(fitted.training, fitted.model.at_level)]
 
 
 FAMILY = Family(

@@ -1,11 +1,13 @@
-"""A predictor of births, moved to the clinic's current level."""
+"""The clinic's level, and how it moves the chances of a birth."""
 
+from datetime import date
 from typing import Literal
 
 import numpy as np
 
 from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
+from ivfml.frozen import Frozen
 from ivfml.models.predictors.features import numbers
 from ivfml.models.predictors.predictor import AnyPredictor, ArrayPredictor, Predictor
 
@@ -14,24 +16,36 @@ _FAILURES_OF_EMBRYOS = 0.55
 uteruses receptive, the transfer paper's figure. Stored models depend on it, so it never changes."""
 
 
-class Levelled(ArrayPredictor):
-    kind: Literal["levelled"] = "levelled"
-    base: AnyPredictor
+class Level(Frozen):
+    """Where the clinic stands, against the cycles that a predictor learnt from."""
+
     shift: float
-    """The log-odds of embryo viability now, less that in the cycles that `base` learnt from."""
+    """The log-odds of embryo viability now, less that in those cycles."""
     shift_sd: float = 0.0
     """How uncertain the clinic's level is, on the same scale."""
+    outcomes_until: date
+    """The latest transfer whose outcome went into it."""
+
+    def shifts_for(self, rows: Cycles) -> Floats | float:
+        return self.shift
+
+    def on(self, predictor: Predictor) -> Predictor:
+        return _Levelled(base=predictor, level=self)
+
+
+class _Levelled(ArrayPredictor):
+    """Never stored: a model keeps its predictor and its level apart."""
+
+    kind: Literal["levelled"] = "levelled"
+    base: AnyPredictor
+    level: Level
 
     @property
     def columns(self) -> frozenset[str]:
         return self.base.columns
 
     def chances(self, rows: Cycles) -> Floats:
-        return shifted(self.base.chances(rows), self.shift, numbers(rows, "embryos_transferred"))
-
-
-def without_level(predictor: Predictor) -> Predictor:
-    return predictor.base if isinstance(predictor, Levelled) else predictor
+        return shifted(self.base.chances(rows), self.level.shifts_for(rows), numbers(rows, "embryos_transferred"))
 
 
 def shifted(probabilities: Floats, shift: Floats | float, embryos: Floats) -> Floats:

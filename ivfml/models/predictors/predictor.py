@@ -20,7 +20,6 @@ KINDS = {
     "count_regression": "ivfml.models.predictors.counts:CountRegression",
     "embryo_uterus": "ivfml.models.predictors.embryo_uterus:EmbryoUterus",
     "formula": "ivfml.models.predictors.formula:Formula",
-    "levelled": "ivfml.models.predictors.levelled:Levelled",
     "linear": "ivfml.models.predictors.linear:Linear",
     "next_retrieval": "ivfml.models.predictors.staged:NextRetrieval",
     "perceptron": "ivfml.models.predictors.perceptron:Perceptron",

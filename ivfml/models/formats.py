@@ -1,4 +1,8 @@
-"""Opens models of format 1, which held no scope. These are the scopes they were validated with: never edit them."""
+"""Opens models of earlier formats. No other code knows how they differed.
+
+Format 1 held no scope. The scopes here are those that its models were validated with: never edit them.
+Format 2 kept the clinic's level in a predictor of the kind "levelled".
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,13 +11,46 @@ from typing import Any
 
 from ivfml.data import grades
 from ivfml.data.notices import Code, Severity
+from ivfml.errors import WorkspaceError
 from ivfml.models.scope import Exclusion, among, blank, where
 
+FORMAT_VERSION = 3
 _RATIO_MARGIN = 1.75
 _YOUNGEST_BAND, _SURELY_BANDED = 18, 28
 
 
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored model of any format, in the current one."""
+    if stored["format_version"] > FORMAT_VERSION:
+        raise WorkspaceError(
+            f"This model has format {stored['format_version']}, and this ivfml reads up to {FORMAT_VERSION}. "
+            "Upgrade ivfml."
+        )
+    for step in (_from_format_1, _from_format_2)[stored["format_version"] - 1 :]:
+        stored = step(stored)
+    return stored
+
+
+def as_format_2(model: dict[str, Any]) -> dict[str, Any]:
+    """A current model as format 2 held it, key for key. Fingerprints are taken of this, so stored ones still match."""
+    level = model["level"]
+    earlier = {"outcomes_until" if key == "level" else key: value for key, value in model.items()}
+    if level:
+        moved = {key: value for key, value in level.items() if key != "outcomes_until"}
+        earlier["predictor"] = {"kind": "levelled", "base": model["predictor"], **moved}
+    return earlier | {"format_version": 2, "outcomes_until": level and level["outcomes_until"]}
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    model, predictor = stored | {"format_version": 3}, stored["predictor"]
+    until = model.pop("outcomes_until", None)
+    if predictor["kind"] != "levelled":
+        return model
+    level = {"shift": predictor["shift"], "shift_sd": predictor.get("shift_sd", 0.0), "outcomes_until": until}
+    return model | {"predictor": predictor["base"], "level": level}
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     scope = _scopes(stored["options"]).get(stored["family"])
     return stored | {
         "format_version": 2,
