@@ -15,7 +15,7 @@ from prefect.runtime import flow_run
 from prefect.utilities.annotations import opaque
 
 from ivfml.faults import describe
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.exports.quality import ExportCheck
 from ivfml.operations.mlflow_sync import MlflowSyncError
 from ivfml.operations.opening import OpenWorkspace
@@ -64,7 +64,7 @@ class Retraining:
         self.progress.stage("Finishing")
         if self.plan.request.writes:
             # Here the libraries are already imported, and Prefect is still recording the last tasks.
-            examining.refresh(self.plan.workspace, self.plan.snapshot, self.plan.request.clinics or None)
+            stored_totals.refresh(self.plan.workspace, self.plan.snapshot, self.plan.request.clinics or None)
         create_table_artifact([_line(result) for result in self.results], "results", "What this run trained.")
         _await_task_records(self.tasks)
         return self.results

@@ -10,7 +10,7 @@ from ivfml.api.opened import Opened, warn
 from ivfml.api.results import Report
 from ivfml.monitoring.performance.findings import CalendarUnit, Signal
 from ivfml.operations.champions.alerts import StandingAlert, standing
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.oversight import acknowledging
 from ivfml.workspace.git import identity
 
@@ -53,7 +53,7 @@ class Oversight(Opened):
         from ivfml.operations.oversight import comparing
 
         days = as_day(start), as_day(end)
-        warn(examining.up_to_date(self._workspace))
+        warn(stored_totals.up_to_date(self._workspace))
         return Comparison(comparing.compare(self._workspace, *days))
 
     def indicators(self, clinic: str, by: str = "quarter") -> Indicators:
@@ -61,7 +61,7 @@ class Oversight(Opened):
         from ivfml.operations.oversight import comparing
 
         period = CalendarUnit.named(by)
-        warn(examining.up_to_date(self._workspace))
+        warn(stored_totals.up_to_date(self._workspace))
         return Indicators(comparing.indicators_of(self._workspace, clinic, period))
 
     def alerts(self, clinic: str | None = None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from ivfml.api.arguments import Names, as_names
 from ivfml.api.frames import fields_of, frame, frame_of
 from ivfml.api.opened import Opened, warn
 from ivfml.operations.champions import monitoring, status
-from ivfml.operations.exports.loose_ends import loose_ends
+from ivfml.operations.exports.disagreements import disagreements
 from ivfml.operations.retraining.planning import Request
 from ivfml.operations.retraining.progress import Progress
 from ivfml.operations.retraining.registering import Retrained
@@ -69,7 +69,7 @@ class Retrainings(Opened):
     def status(self) -> pd.DataFrame:
         """List each clinic's champions and latest verdicts, a row for each family, with the keys of `status --json`."""
         workspace = self._workspace
-        warn(loose_ends(workspace, Snapshot.at(self.root)))
+        warn(disagreements(workspace, Snapshot.at(self.root)))
         if waiting := status.not_retrained(workspace):
             warn([f"No retraining has yet seen the new export of {', '.join(waiting)}."])
         return frame_of(status.Row, status.status(workspace))

@@ -15,7 +15,7 @@ def monitor(
 ) -> None:
     """Check clinics' recent results, and champions on the cycles since their validation. Changes no champion."""
     from ivfml.operations.champions import monitoring
-    from ivfml.operations.exports import examining
+    from ivfml.operations.exports import stored_totals
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.oversight.briefing import alerts_and_briefing
     from ivfml.reports.disclosure import count
@@ -23,7 +23,7 @@ def monitor(
     workspace = OpenWorkspace.open()
     with working("Monitoring"):
         workspace.require(clinic, family)
-        for warning in examining.up_to_date(workspace, clinic):
+        for warning in stored_totals.up_to_date(workspace, clinic):
             warn(warning)
         found = list(monitoring.monitor(workspace, clinic, family))
     watches = [each for each in found if isinstance(each, monitoring.Watch)]

@@ -115,13 +115,13 @@ def print_alerts(
 
 
 def _counted(clinic: str | None = None) -> "OpenWorkspace":
-    from ivfml.operations.exports import examining
+    from ivfml.operations.exports import stored_totals
     from ivfml.operations.opening import OpenWorkspace
 
     workspace = OpenWorkspace.open(catch_up=False)
     workspace.require(clinic)
     with working("Counting new exports"):
-        for warning in examining.up_to_date(workspace):
+        for warning in stored_totals.up_to_date(workspace):
             warn(warning)
     return workspace
 

@@ -77,7 +77,7 @@ def status(as_json: AsJson = False) -> None:
     from ivfml.cli.results import print_results
     from ivfml.operations import events
     from ivfml.operations.champions import status
-    from ivfml.operations.exports.loose_ends import loose_ends
+    from ivfml.operations.exports.disagreements import disagreements
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.workspace.snapshot import Snapshot
 
@@ -85,8 +85,8 @@ def status(as_json: AsJson = False) -> None:
     snapshot = Snapshot.at(workspace.root)
     rows, waiting = status.status(workspace), status.not_retrained(workspace, snapshot)
     retired = list(events.retired(workspace.record))
-    for loose_end in loose_ends(workspace, snapshot):
-        warn(loose_end)
+    for disagreement in disagreements(workspace, snapshot):
+        warn(disagreement)
     if as_json:
         return print_json({"results": rows, "not_retrained": waiting, "retired": retired})
     if rows:

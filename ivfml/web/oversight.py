@@ -11,7 +11,7 @@ from ivfml.exhibits import Section
 from ivfml.families import catalogue
 from ivfml.monitoring.performance.findings import CalendarUnit
 from ivfml.operations.champions import alerts, monitoring
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError
 from ivfml.operations.oversight import acknowledging, comparing
 from ivfml.operations.oversight.briefing import briefing
@@ -88,7 +88,7 @@ def indicators(request: Request, clinic: str, by: CalendarUnit = CalendarUnit.QU
 def watches(request: Request, clinic: str) -> Response:
     opened = workspace(request)
     found = sorted(monitoring.latest(opened, clinic), key=lambda watch: catalogue.order(watch.family))
-    charts = examining.charts(opened, clinic)
+    charts = stored_totals.charts(opened, clinic)
     level = charts.level if charts else []
     shared = {exhibit.name for exhibit in level}
     parts = [
@@ -100,7 +100,7 @@ def watches(request: Request, clinic: str) -> Response:
         request,
         "monitoring.html",
         clinic=clinic,
-        examined=examining.findings(opened, clinic).get(clinic),
+        examined=stored_totals.findings(opened, clinic).get(clinic),
         level=level,
         alerts=alerts.standing(opened, clinic),
         watches=[

@@ -13,7 +13,7 @@ from ivfml.cli.app import app
 from ivfml.errors import IvfmlError, IvfmlWarning
 from ivfml.monitoring.performance.findings import ChartedStage, Signal
 from ivfml.operations import summary
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight.briefing import alerts_and_briefing, briefing
 from ivfml.operations.oversight.outlook import outlook
@@ -127,14 +127,14 @@ def test_compare_takes_a_period_and_leaves_out_a_clinic_that_does_not_share(work
 def store(opened, clinic, **changes):
     totals = ClinicTotals(opened.record)
     row = {name: totals.read(name)[clinic] for name in ("key", "findings", "tallies", "charts")}
-    findings = examining.findings(opened)[clinic].model_copy(update=changes)
+    findings = stored_totals.findings(opened)[clinic].model_copy(update=changes)
     totals.replace(clinic, row | {"findings": findings.model_dump_json()})
 
 
 def test_a_fall_is_put_down_only_to_a_stage_that_changed_at_that_time(workspace):
     opened = OpenWorkspace.open()
     eggs = Signal(stage="eggs", since=date(2025, 9, 1), before=12, now=11)
-    implantation = examining.findings(opened)["ridge"].signals[0]
+    implantation = stored_totals.findings(opened)["ridge"].signals[0]
     store(opened, "ridge", signals=[eggs, implantation], charted_until={ChartedStage.LOSS: date(2023, 8, 1)})
     (ridge,) = alerts_and_briefing(opened)[1]
     assert (ridge.stage, "The change is at implantation" in ridge.changed) == ("implantation", True)
@@ -158,7 +158,7 @@ def test_silence_is_not_passed_off_as_good_news(workspace):
     ann = Site(workspace.root).user()
     assert all("latest export of tiny is not counted" in ann.get(path).text for path in ("/", "/compare"))
     assert "latest export of tiny is not counted" in " ".join(ivfml("alerts").split())
-    examining.up_to_date(opened := OpenWorkspace.open(), "tiny")
+    stored_totals.up_to_date(opened := OpenWorkspace.open(), "tiny")
     store(opened, "harbour", as_of=today)
     store(opened, "lakeside", as_of=date(2020, 6, 30))
     assert outlook(opened, alerts_and_briefing(opened)[1]) == [
@@ -189,13 +189,13 @@ def test_retiring_retracting_and_erasing_reach_the_totals(workspace):
     opened = OpenWorkspace.open()
     workspace.retire("ridge")
     assert workspace.alerts().empty
-    assert list(examining.tallies(opened)) == ["harbour", "lakeside"]
+    assert list(stored_totals.tallies(opened)) == ["harbour", "lakeside"]
     workspace.retire("ridge", undo=True)
     workspace.retract("ridge", reason="Wrong file")
-    assert (examining.findings(opened)["ridge"].as_of, len(workspace.alerts())) == (BEFORE, 0)
+    assert (stored_totals.findings(opened)["ridge"].as_of, len(workspace.alerts())) == (BEFORE, 0)
 
     table = simulate(Clinic("harbour", 1000), seed=1).table()
     her = table.loc[table["embryos_transferred"].astype(float) > 0, "patient_id"].iloc[0]
-    before = sum(examining.tallies(opened)["harbour"].outcomes["births"].cycles)
+    before = sum(stored_totals.tallies(opened)["harbour"].outcomes["births"].cycles)
     workspace.erase("harbour", her, reason="Consent")
-    assert sum(examining.tallies(opened)["harbour"].outcomes["births"].cycles) < before
+    assert sum(stored_totals.tallies(opened)["harbour"].outcomes["births"].cycles) < before

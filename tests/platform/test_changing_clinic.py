@@ -10,7 +10,7 @@ from ivfml import Workspace
 from ivfml.errors import UsageError
 from ivfml.operations import code
 from ivfml.operations.champions import monitoring, reviews, serving, status
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError, OpenWorkspace
 from ivfml.operations.retraining import planning, registering, worker
 from ivfml.operations.retraining.jobs import CheckJob
@@ -53,7 +53,7 @@ def built(tmp_path_factory):
     for day in (BEFORE, AFTER):
         add(root, "own", history().table(day), day)
         retrain(OpenWorkspace.open(root, catch_up=False))
-    examining.up_to_date(OpenWorkspace.open(root, catch_up=False))
+    stored_totals.up_to_date(OpenWorkspace.open(root, catch_up=False))
     return root
 
 

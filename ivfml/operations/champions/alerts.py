@@ -9,7 +9,7 @@ from ivfml.errors import PluginError
 from ivfml.families import catalogue
 from ivfml.frozen import Frozen
 from ivfml.operations.champions import monitoring
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.alerts import ABOUT_THE_CLINIC, Alert, AlertCode
 from ivfml.registry.entries import now
@@ -63,7 +63,7 @@ def standing(workspace: OpenWorkspace, clinic: str | None = None) -> list[Standi
 
 
 def _raised(workspace: OpenWorkspace, clinic: str | None) -> Iterator[tuple[str, str | None, int | None, Alert]]:
-    for name, found in examining.findings(workspace, clinic).items():
+    for name, found in stored_totals.findings(workspace, clinic).items():
         yield from ((name, None, None, alert) for alert in found.alerts)
     stale: dict[str, str] = {}
     for result in workspace.record.results(clinic):

@@ -11,7 +11,7 @@ from ivfml.errors import IvfmlError
 from ivfml.exhibits import Section, few
 from ivfml.frozen import Frozen
 from ivfml.operations.code import code_version
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Monitoring
 from ivfml.registry.entries import now
@@ -67,7 +67,7 @@ def monitor(
     workspace.require(clinic, family)
     changes.commit_settings(workspace.root)
     snapshot = Snapshot.at(workspace.root)
-    examining.refresh(workspace, snapshot, [clinic] if clinic else None)
+    stored_totals.refresh(workspace, snapshot, [clinic] if clinic else None)
     return watch_champions(workspace, snapshot, _watched(workspace, clinic, family), only_new=only_new)
 
 

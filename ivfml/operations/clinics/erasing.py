@@ -19,8 +19,8 @@ from ivfml.operations import events
 from ivfml.operations.champions.reviews import tidy_reason
 from ivfml.operations.clinics.leftovers import leftovers, without_ids
 from ivfml.operations.events import ERASURE, ClinicEvent, Erasure
-from ivfml.operations.exports import examining, versions
-from ivfml.operations.exports.loose_ends import require_in_order
+from ivfml.operations.exports import stored_totals, versions
+from ivfml.operations.exports.disagreements import require_in_order
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
 from ivfml.registry.record import Note
 from ivfml.workspace import changes, upstream
@@ -184,7 +184,7 @@ def finish(workspace: OpenWorkspace) -> None:
     changes.set_exports(root, store, outdated, f"Erase patients from {', '.join(outdated) or 'earlier exports'}")
     changes.remove_erased(root, store, remote=True)
     store.remove_spares()
-    examining.start_afresh(workspace, outdated)
+    stored_totals.start_afresh(workspace, outdated)
 
 
 def _fit_to_keep(reason: str, traces: Traces) -> str:

@@ -8,7 +8,7 @@ from ivfml.frozen import Frozen
 from ivfml.operations.champions.monitoring import WATCH
 from ivfml.operations.champions.reviews import tidy_reason
 from ivfml.operations.events import RETRACTION, ClinicEvent, Retraction
-from ivfml.operations.exports import examining, quality, versions
+from ivfml.operations.exports import quality, stored_totals, versions
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry.entries import GATE, Action, Decision, Rejudged, Result, Standing
 from ivfml.registry.record import REJUDGED, RESULT, Note
@@ -72,7 +72,7 @@ def retract(
                 )
         restored = earlier and earlier.model_copy(update={"clinic": clinic, "formerly": export.formerly})
         changes.set_exports(root, workspace.store, {clinic: restored}, f"Retract an export of {clinic}")
-        examining.start_afresh(workspace, [clinic])
+        stored_totals.start_afresh(workspace, [clinic])
     workspace.tell_mlflow()
     return Retracted(
         clinic=clinic,

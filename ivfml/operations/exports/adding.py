@@ -22,7 +22,7 @@ from ivfml.errors import ExportRefusedError, IvfmlError, UsageError
 from ivfml.frozen import Frozen
 from ivfml.operations import events
 from ivfml.operations.exports import quality, reading
-from ivfml.operations.exports.loose_ends import require_caught_up
+from ivfml.operations.exports.disagreements import require_caught_up
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.workspace import changes
 from ivfml.workspace.manifest import DELETIONS, Sent, StoredDelivery, stored_as

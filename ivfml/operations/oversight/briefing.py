@@ -12,7 +12,7 @@ from ivfml.frozen import Frozen
 from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings, Signal
 from ivfml.operations.champions.alerts import StandingAlert, standing
 from ivfml.operations.champions.status import Row, status
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight import comparing
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
@@ -63,7 +63,7 @@ def briefing(
     workspace: OpenWorkspace, rows: Sequence[Row], alerts: Sequence[StandingAlert], visible: Visible = EVERY_CLINIC
 ) -> list[Attention]:
     """For each clinic that has one of these alerts or is out of line: the worse first, and acknowledged ones last."""
-    findings, out_of_line, found = examining.findings(workspace), _out_of_line(workspace, visible), []
+    findings, out_of_line, found = stored_totals.findings(workspace), _out_of_line(workspace, visible), []
     for clinic in dict.fromkeys([*(alert.clinic for alert in alerts), *out_of_line]):
         own = [row for row in rows if row.clinic == clinic], [alert for alert in alerts if alert.clinic == clinic]
         found.append(_attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, [])))

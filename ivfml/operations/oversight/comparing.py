@@ -14,7 +14,7 @@ from ivfml.monitoring.performance.findings import CalendarUnit, Signal, first_da
 from ivfml.monitoring.performance.indicators import IndicatorResult, PeriodResult, indicators
 from ivfml.monitoring.performance.measures import BIRTHS, COMPARED, Compared
 from ivfml.operations import events
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
 from ivfml.reports.page import day, write_report
@@ -71,11 +71,11 @@ def compare(
     workspace: OpenWorkspace, start: date | None = None, end: date | None = None, visible: Visible = EVERY_CLINIC
 ) -> ComparedClinics:
     """Over the whole months from `start` to `end`. Without a start it is twelve, and without an end to the latest."""
-    snapshot, stored = Snapshot.at(workspace.root), examining.tallies(workspace)
+    snapshot, stored = Snapshot.at(workspace.root), stored_totals.tallies(workspace)
     opted_out = _opted_out(workspace, snapshot)
     network = {clinic: each for clinic, each in stored.items() if clinic not in opted_out}
-    waiting = [clinic for clinic in examining.waiting(workspace, snapshot) if clinic not in opted_out]
-    caveats = examining.not_counted([clinic for clinic in waiting if clinic in visible])
+    waiting = [clinic for clinic in stored_totals.waiting(workspace, snapshot) if clinic not in opted_out]
+    caveats = stored_totals.not_counted([clinic for clinic in waiting if clinic in visible])
     facts = {}
     for why, clinics in (
         ("they do not share", opted_out & stored.keys()),
@@ -127,8 +127,8 @@ def indicators_of(
     workspace: OpenWorkspace, clinic: str, by: CalendarUnit = CalendarUnit.QUARTER, visible: Visible = EVERY_CLINIC
 ) -> ClinicIndicators:
     workspace.require_active(clinic)
-    stored, charts = examining.tallies(workspace), examining.charts(workspace, clinic)
-    found = examining.findings(workspace, clinic).get(clinic)
+    stored, charts = stored_totals.tallies(workspace), stored_totals.charts(workspace, clinic)
+    found = stored_totals.findings(workspace, clinic).get(clinic)
     if not (found and charts):
         raise NotApplicableError(f"No accepted export of {clinic} has been counted yet. Run `ivfml monitor`.")
     snapshot = Snapshot.at(workspace.root)
@@ -138,7 +138,9 @@ def indicators_of(
     sections.insert(1, Section(title="Control charts", exhibits=[*charts.stages, _READING] if charts.stages else []))
     facts = {"Export as of": day(found.as_of)}
     findings = _changes(found.signals, charted=bool(found.charted))
-    findings += examining.not_counted([name for name in examining.waiting(workspace, snapshot) if name == clinic])
+    findings += stored_totals.not_counted(
+        [name for name in stored_totals.waiting(workspace, snapshot) if name == clinic]
+    )
     if not results:
         findings.append("The export gives no indicator: it has no counts of eggs or heartbeats for women under 40.")
     drawn = [section for section in sections if section.exhibits]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from ivfml.monitoring.performance.measures import BIRTHS
-from ivfml.operations.exports import examining
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight.briefing import Attention
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
@@ -14,10 +14,10 @@ _OLD, _NAMED, _LEAST_TRANSFERS = timedelta(days=365), 8, 100
 
 
 def outlook(workspace: OpenWorkspace, attention: Sequence[Attention], visible: Visible = EVERY_CLINIC) -> list[str]:
-    findings = {clinic: each for clinic, each in examining.findings(workspace).items() if clinic in visible}
-    waiting = [clinic for clinic in examining.waiting(workspace, Snapshot.at(workspace.root)) if clinic in visible]
+    findings = {clinic: each for clinic, each in stored_totals.findings(workspace).items() if clinic in visible}
+    waiting = [clinic for clinic in stored_totals.waiting(workspace, Snapshot.at(workspace.root)) if clinic in visible]
     today, recent, old, too_few = datetime.now(UTC).date(), list[str](), list[str](), list[str]()
-    tallies = examining.tallies(workspace)
+    tallies = stored_totals.tallies(workspace)
     for clinic in sorted((findings.keys() & tallies.keys()) - {each.clinic for each in attention}):
         births = tallies[clinic].outcomes.get(BIRTHS.name)
         if not (findings[clinic].charted or (births and sum(births.cycles) >= _LEAST_TRANSFERS)):
@@ -32,7 +32,7 @@ def outlook(workspace: OpenWorkspace, attention: Sequence[Attention], visible: V
     said = [f"No fall in results shows at {_named(recent)}, as of {dated(recent)}."] if recent else []
     said += [f"No news for over a year from {_named(old)}, where no fall showed as of {dated(old)}."] if old else []
     said += [f"There are too few cycles to show a fall at {_named(too_few)}."] if too_few else []
-    return said + examining.not_counted(waiting)
+    return said + stored_totals.not_counted(waiting)
 
 
 def _named(clinics: list[str]) -> str:

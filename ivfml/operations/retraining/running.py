@@ -12,8 +12,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ivfml.operations.champions import monitoring, status
-from ivfml.operations.exports import examining
-from ivfml.operations.exports.loose_ends import loose_ends, require_in_order
+from ivfml.operations.exports import stored_totals
+from ivfml.operations.exports.disagreements import disagreements, require_in_order
 from ivfml.operations.mlflow_sync import MlflowSyncError
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining import registering
@@ -44,8 +44,8 @@ def retrain(
             require_in_order(workspace)
         plan = Plan(workspace, request)
         if not request.reproduce:
-            for loose_end in loose_ends(workspace, plan.snapshot):
-                progress.notice(loose_end)
+            for disagreement in disagreements(workspace, plan.snapshot):
+                progress.notice(disagreement)
         elif workspace.erased_since(export for item in plan.due for export in (item.export, *item.lenders)):
             progress.notice(
                 "Patients have been erased from these exports, so their results cannot be reproduced exactly."
@@ -66,7 +66,7 @@ def retrain(
 
 def _monitored(plan: Plan, results: list[Retrained]) -> list[Retrained]:
     """Workers monitor the champions that they judge. This does the clinics, and champions chosen by people since."""
-    examining.refresh(plan.workspace, plan.snapshot, plan.request.clinics or None)
+    stored_totals.refresh(plan.workspace, plan.snapshot, plan.request.clinics or None)
     sound = {(result.clinic, result.family) for result in results if result.verdict is not Verdict.ERROR}
     list(monitoring.watch_champions(plan.workspace, plan.snapshot, sound, only_new=True))
     alerts = {(row.clinic, row.family): row.alerts for row in status.status(plan.workspace)}

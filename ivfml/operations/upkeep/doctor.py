@@ -19,7 +19,7 @@ from ivfml.operations import events, summary
 from ivfml.operations.champions import serving
 from ivfml.operations.code import code_version
 from ivfml.operations.exports import versions
-from ivfml.operations.exports.loose_ends import loose_ends
+from ivfml.operations.exports.disagreements import disagreements
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.upkeep import plugin_checks
 from ivfml.services import cluster, deployment
@@ -224,7 +224,7 @@ def _plugins(root: Path) -> str:
 
 def _clinics(root: Path) -> str:
     workspace = OpenWorkspace.open(root, catch_up=False)
-    if found := list(loose_ends(workspace, Snapshot.at(root))):
+    if found := list(disagreements(workspace, Snapshot.at(root))):
         raise _ConcernError(_listed(found))
     retired = events.retired(workspace.record)
     return f"Retired: {', '.join(retired)}." if retired else "The record and the exports name the same clinics."

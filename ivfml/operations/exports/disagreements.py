@@ -26,7 +26,7 @@ def require_caught_up(workspace: OpenWorkspace, snapshot: Snapshot, clinic: str)
             raise WorkspaceError(f"Nothing was added. This copy is out of date about {name}: {what}. {remedy}")
 
 
-def loose_ends(workspace: OpenWorkspace, snapshot: Snapshot) -> Iterator[str]:
+def disagreements(workspace: OpenWorkspace, snapshot: Snapshot) -> Iterator[str]:
     """A sentence for each disagreement, with its remedy. `status`, `retrain` and `doctor` all tell them."""
     record, exports = workspace.record, snapshot.exports
     if not record.position() and witness.has_results(workspace.root):
