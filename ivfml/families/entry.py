@@ -30,6 +30,8 @@ class Topic:
     """The columns that describe a treatment she only considers. Her own values of them wait for the next page."""
     needs: str = ""
     """Ends the sentence "They need records of ...", on the page of a clinic that has no figures."""
+    precaution: str = ""
+    """What must not wait for a figure, on the page of a clinic that has none."""
 
 
 class Entry(Frozen):

@@ -16,7 +16,8 @@ from ivfml.families import answers
 from ivfml.families.cohort import build_cohort
 from ivfml.families.ectopic.definition import FAMILY
 from ivfml.families.ectopic.fit import maximum_likelihood, paper_terms
-from ivfml.families.ectopic.groups import FOLLOW_UP, LOW_RISK, PREGNANCY, risk_groups
+from ivfml.families.ectopic.follow_up import FOLLOW_UP
+from ivfml.families.ectopic.groups import LOW_RISK, PREGNANCY, risk_groups
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.ectopic.tables import group_tables, risk_group_table
 from ivfml.families.family import LEVEL
@@ -24,8 +25,10 @@ from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.reports.cells import formatted
+from ivfml.reports.dossier import render_dossier
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
+from ivfml.training.report import TrainingReport
 
 pytestmark = pytest.mark.xdist_group("ectopic")
 
@@ -137,10 +140,57 @@ def test_typical_courses_fall_in_their_groups(trained):
     assert (slow["risk_group"], slow["follow_up"]) == ("high risk", FOLLOW_UP["high risk"])
 
 
-@pytest.fixture(scope="module", params=["new", "format-1"])
-def model(request, trained):
-    stored = Path(__file__).parents[1] / "formats" / "format-1" / "ectopic.model.json.gz"
-    return Model.from_json(trained.model.to_json() if request.param == "new" else gzip.decompress(stored.read_bytes()))
+def stored(release, part):
+    return gzip.decompress((REFERENCE.parent / "formats" / release / f"ectopic.{part}.json.gz").read_bytes())
+
+
+@pytest.fixture(scope="module", params=["new", "format-1", "format-2"])
+def model(request):
+    if request.param == "new":
+        return Model.from_json(request.getfixturevalue("trained").model.to_json())
+    return Model.from_json(stored(request.param, "model"))
+
+
+def is_seen_within_a_day(table):
+    return table["follow_up"].str.contains("^A scan at once|Clinical review within 24 hours")
+
+
+def test_nices_band_and_a_risk_of_five_percent_are_seen_within_a_day(model):
+    table, _ = swept(model, np.geomspace(6, 20_000, 60), np.geomspace(0.01, 60, 120))
+    in_48_hours = (table["hcg21"] / table["hcg14"]) ** (2 / 7)
+    slow, risky = in_48_hours.between(0.5, 1.63) & (table["hcg21"] > 5), table["p_ectopic"] >= 0.05
+    assert (slow & (table["p_ectopic"] < 0.05)).any()
+    assert (risky & ~slow).any()
+    assert is_seen_within_a_day(table[slow | risky]).all()
+    assert not is_seen_within_a_day(table[table["risk_group"].eq("low risk") & ~risky]).any()
+    assert table["follow_up"].str.contains("[Rr]epeat hCG (?:in 48 hours|that day).*shoulder tip.*at once").all()
+
+
+def test_no_setting_lifts_the_review(model):
+    loose = Options(ectopic={"low_risk_below": 0.9, "high_risk_from": 0.95, "biochemical_from": 0.01})
+    rows = pd.DataFrame(THRIVING | {"hcg14": [950, 60, 200, 200], "hcg21": [902, 312, 19, 200]})
+    table = answers.answer(model.model_copy(update={"options": loose}), patients_from(rows)).table
+    assert is_seen_within_a_day(table).all()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"age": "old"}, {"hcg21": "1.150"}, {"hcg21": 2}, {"hcg14": 3}, {"hcg21_day": 19}, {"embryos_transferred": 0}],
+)
+def test_advice_is_whole_where_there_is_no_number(model, change):
+    found = answer(model, **{"hcg14": 180, "hcg21": 400} | change)
+    assert np.isnan(found["p_ectopic"])
+    assert found["follow_up"] == found["next_step"]
+    assert all(words in found["follow_up"] for words in ("review within 24 hours", "hCG in 48 hours", "fainting"))
+
+
+@pytest.mark.parametrize("release", ["format-1", "format-2"])
+def test_a_stored_dossier_gives_todays_advice(release):
+    report = TrainingReport.model_validate_json(stored(release, "report"))
+    page = render_dossier(report, Model.from_json(stored(release, "model")), {}, version=1)
+    assert "Share of all ectopics" in page
+    assert "Clinical review within 24 hours" in page
+    assert "Two scans" not in page
 
 
 @pytest.mark.parametrize("pair", [(3000, 6500), (1900, 1950), (1900, 2001), (4000, 300), (10, 9000), (60_000, 900_000)])
@@ -158,7 +208,7 @@ def test_a_slow_rise_keeps_the_follow_up_of_a_fall(model):
 def test_an_unknown_day_is_not_the_standard_day(model, day):
     found = answer(model, hcg21_day=day)
     assert (found["reason_code"], found["reason_columns"], found["risk_group"]) == ("unknown", "hcg21_day", "")
-    assert "prompt assessment" in found["next_step"]
+    assert "review within 24 hours" in found["next_step"]
     assert answer(model, hcg21_day="NA")["risk_group"] == "low risk"
 
 
@@ -177,11 +227,11 @@ def swept(model, firsts, rises):
 
 def test_follow_up_never_steps_down_as_a_slow_pattern_gets_worse(model):
     table, rank = swept(model, np.geomspace(6, 20_000, 131), np.geomspace(0.01, 4.95, 97))
-    assert set(rank[~np.isnan(rank)]) == {1, 2, 3}
+    assert {2, 3} <= set(rank[~np.isnan(rank)]) <= {1, 2, 3}
     for axis in (0, 1):
         assert not (rank < np.fmax.accumulate(rank, axis=axis)).any()
     refused = table[table["p_ectopic"].isna()]
-    assert refused["next_step"].str.contains("rompt assessment|at once").all()
+    assert refused["next_step"].str.contains("review within 24 hours|^A scan at once").all()
 
 
 def test_no_number_is_far_from_every_pregnancy_in_the_export(export, trained):
@@ -210,14 +260,15 @@ def test_an_unusable_hcg_gets_a_reason_and_no_group(trained, change, reason):
     assert reason in found["reason"]
     assert np.isnan(found["p_ectopic"])
     assert found["risk_group"] == ""
-    assert "prompt assessment" in found["follow_up"].lower()
+    assert "review within 24 hours" in found["follow_up"]
 
 
-def test_a_likely_biochemical_pregnancy_keeps_both_scans_unless_an_ectopic_is_unlikely(trained):
-    falling, creeping = (answer(trained.model, hcg14=150, hcg21=later) for later in (60, 450))
-    assert falling["risk_group"] == creeping["risk_group"] == "likely biochemical"
-    assert falling["p_ectopic"] < 0.1 < creeping["p_ectopic"]
-    assert (falling["follow_up"][:8], creeping["follow_up"][:9]) == ("One scan", "Two scans")
+def test_a_likely_biochemical_pregnancy_is_reviewed_unless_hcg_falls_steeply(trained):
+    steep, falling, creeping = (answer(trained.model, hcg14=150, hcg21=later) for later in (12, 60, 450))
+    assert steep["risk_group"] == falling["risk_group"] == creeping["risk_group"] == "likely biochemical"
+    assert falling["p_ectopic"] < 0.05 < creeping["p_ectopic"]
+    assert steep["follow_up"] == FOLLOW_UP["likely biochemical"]
+    assert falling["follow_up"] == creeping["follow_up"] == FOLLOW_UP["grey zone"]
 
 
 def test_the_day_is_asked_for_and_the_right_one_may_be_stated(trained):

@@ -97,6 +97,7 @@ def test_without_a_champion_there_is_a_reason_and_no_number(site):
     answer = site.software().post(f"{MODELS}/ectopic/predict", json=PATIENT)
     assert answer.status_code == 409
     assert "New assay" in page.text
+    assert "review within 24 hours" in page.text
     assert "New assay" in answer.json()["detail"]
     assert "in 100" not in page.text
 
@@ -109,6 +110,15 @@ def test_a_doubtful_hcg_is_never_low_risk(site, change):
     answer = user.submit(page, **normal | change)
     assert "Group: low risk" not in answer.text
     assert not chances(answer)
+
+
+@pytest.mark.parametrize("pair", [(300, 280), (200, 60), (60, 312)])
+def test_the_page_does_not_reassure_where_the_advice_does_not(site, pair):
+    patient = PATIENT | {"hcg14": pair[0], "hcg21": pair[1]}
+    page = site.user().submit("/clinics/harbour/counselling/ectopic", **patient).text
+    assert re.search(r'callout fail"[^>]*>\s*<h2>(Clinical review within 24 hours|A scan at once|.*promptly)', page)
+    assert not re.search("low risk|likely biochemical|callout pass", page)
+    assert "Repeat hCG in 48 hours" in page
 
 
 def test_a_plateau_of_hcg_leads_with_the_scan(site):

@@ -1,5 +1,6 @@
 """Intrauterine, ectopic or biochemical, from hCG on days 14 and 21. See docs/methods/ectopic.md."""
 
+from ivfml.families.ectopic.follow_up import NO_MODEL
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.entry import Entry, Topic
 
@@ -14,5 +15,6 @@ ENTRY = Entry(
         title="Ectopic risk",
         question="From the hCG results on days 14 and 21, how likely is an ectopic pregnancy?",
         outcome="have an ectopic pregnancy",
+        precaution=NO_MODEL,
     ),
 )

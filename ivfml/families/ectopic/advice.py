@@ -7,15 +7,8 @@ import numpy as np
 from ivfml.arrays import Floats, Integers
 from ivfml.data.cycles import Cycles
 from ivfml.data.notices import Code, Notice, Severity
-from ivfml.families.ectopic.groups import (
-    FOLLOW_UP,
-    GREY_ZONE,
-    HIGH_RISK,
-    LIKELY_BIOCHEMICAL,
-    LOW_RISK,
-    follow_ups,
-    risk_groups,
-)
+from ivfml.families.ectopic.follow_up import FOLLOW_UP, IF_NEGATIVE, UNTIL_CORRECTED, WITHOUT_FIGURE
+from ivfml.families.ectopic.groups import ECTOPIC, GREY_ZONE, HIGH_RISK, LIKELY_BIOCHEMICAL, LOW_RISK, risk_groups
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.models.answers import Answers
 from ivfml.models.model import Model
@@ -27,14 +20,13 @@ POSITIVE_ABOVE = 5
 NEGATIVE = "hcg_negative"
 # hCG21 / hCG14. A pregnancy in the womb very seldom rises less than the first, and usually more than the second.
 _SLOW, _USUAL = 5, 7
+# A week of halving every 48 hours. NICE asks for review of any slower fall.
+_STEEP_FALL = 0.5 ** (7 / 2)
+# The chance of an ectopic that the M6 model calls high.
+_REVIEW_FROM = 0.05
 _SCAN_FROM = 1000
 _FOLD_BEYOND = 1.75
 _GRID_STEP = 0.1
-
-_AT_ONCE = FOLLOW_UP["high risk"]
-_PROMPTLY = "Prompt assessment by a clinician, with a scan at once unless hCG is low and falling; follow hCG meanwhile"
-_MEANWHILE = "Until there is a figure, arrange prompt assessment: an ectopic is not ruled out"
-_IF_NEGATIVE = "Check the result. Unless it is confirmed and she has no symptoms, arrange prompt assessment"
 
 # No clinic has enough of these to learn from, and a model would extrapolate them to biochemical pregnancies.
 _HIGH_AND_SLOW = Exclusion(
@@ -56,7 +48,7 @@ _LATE_RISE = Exclusion(
     code="hcg_late_rise",
     columns=HCG,
     severity=Severity.URGENT,
-    next_step=_PROMPTLY,
+    next_step=WITHOUT_FIGURE,
 )
 _UNLIKE_ANY = Notice(Code.OUTSIDE_DATA, "The clinic has too few past pregnancies with this hcg14 and hcg21", HCG)
 
@@ -79,9 +71,10 @@ def advise(model: Model, answers: Answers) -> Answers:
 
     options, rows = model.options.of(EctopicOptions), answers.answered_cycles
     probabilities = answers.probabilities[answers.answered]
-    level = np.maximum.reduce([follow_ups(probabilities, options), _by_pattern(rows), _by_milder(model, rows, options)])
+    by_pattern = _by_pattern(rows)
+    level = np.maximum.reduce([_by_chances(probabilities, options), by_pattern, _by_milder(model, rows, options)])
     groups = risk_groups(probabilities, options)
-    groups[(groups == LOW_RISK) & (level > LOW_RISK)] = GREY_ZONE
+    groups[(groups == LOW_RISK) & (by_pattern > LOW_RISK)] = GREY_ZONE
     names, advice = np.array(list(FOLLOW_UP.items()), dtype=object).T
     follow_up = np.where(answers.answered, answers.spread(advice[level]), answers.next_steps)
     columns = {"risk_group": answers.spread(names[groups]), "follow_up": follow_up}
@@ -90,19 +83,26 @@ def advise(model: Model, answers: Answers) -> Answers:
 
 def _with_next_step(notice: Notice) -> Notice:
     if notice.severity is Severity.URGENT:
-        return replace(notice, next_step=notice.next_step or _AT_ONCE)
+        return replace(notice, next_step=notice.next_step or FOLLOW_UP["high risk"])
     if notice.code == Code.OUTSIDE_DATA:
-        return replace(notice, text=f"{notice.text}: assess promptly", severity=Severity.URGENT, next_step=_PROMPTLY)
+        text = f"{notice.text}: assess promptly"
+        return replace(notice, text=text, severity=Severity.URGENT, next_step=WITHOUT_FIGURE)
     if (notice.code, notice.columns) == (NEGATIVE, ("hcg21",)):
-        return replace(notice, next_step=_IF_NEGATIVE)
-    return replace(notice, next_step=f"{notice.next_step} {_MEANWHILE}" if notice.fault else _PROMPTLY)
+        return replace(notice, next_step=IF_NEGATIVE)
+    return replace(notice, next_step=f"{notice.next_step} {UNTIL_CORRECTED}" if notice.fault else WITHOUT_FIGURE)
+
+
+def _by_chances(probabilities: Floats, options: EctopicOptions) -> Integers:
+    """The risk group's follow-up, and at least a review unless an ectopic is unlikely. No setting can loosen that."""
+    likely = probabilities[:, ECTOPIC] >= min(_REVIEW_FROM, options.low_risk_below)
+    return np.maximum(risk_groups(probabilities, options), np.where(likely, GREY_ZONE, LOW_RISK))
 
 
 def _by_pattern(rows: Cycles) -> Integers:
     """The least follow-up for each pattern of hCG, whatever the model says."""
     ratio = measured(rows, "hcg_ratio")
     high = (ratio < _SLOW) & (numbers(rows, "hcg21") > _SCAN_FROM)
-    return np.select([high, ratio < 1, ratio < _USUAL], [HIGH_RISK, LIKELY_BIOCHEMICAL, GREY_ZONE], LOW_RISK)
+    return np.select([high, ratio < _STEEP_FALL, ratio < _USUAL], [HIGH_RISK, LIKELY_BIOCHEMICAL, GREY_ZONE], LOW_RISK)
 
 
 def _by_milder(model: Model, rows: Cycles, options: EctopicOptions) -> Integers:
@@ -119,7 +119,7 @@ def _by_milder(model: Model, rows: Cycles, options: EctopicOptions) -> Integers:
     for alike in others.groupby(list(others), dropna=False).indices.values():
         at = slow[alike]
         grid = rows.take(np.full(len(first), at[0])).assign(hcg14=first, hcg21=first * rise)
-        levels = np.where(first * rise > POSITIVE_ABOVE, follow_ups(model.predictor.chances(grid), options), LOW_RISK)
+        levels = np.where(first * rise > POSITIVE_ABOVE, _by_chances(model.predictor.chances(grid), options), LOW_RISK)
         most = np.maximum.accumulate(np.maximum.accumulate(levels.reshape(len(firsts), -1), axis=0), axis=1)
         level[at] = most[np.searchsorted(firsts, numbers(rows, "hcg14")[at]), np.searchsorted(ratios, ratio[at])]
     return level

@@ -23,6 +23,7 @@ from ivfml.families.ectopic.groups import (
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.family import Candidate, Family, Fitted, Observed, RateLimit, Training
 from ivfml.families.scopes import FROZEN, NO_TRANSFER
+from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.models.scope import Exclusion, among, blank, where
 
@@ -83,6 +84,12 @@ def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
     return exhibits(fitted)
 
 
+def _tables(model: Model, exhibits: Sequence[Exhibit]) -> Sequence[Exhibit]:
+    from ivfml.families.ectopic.tables import with_advice
+
+    return with_advice(model, exhibits)
+
+
 def _analyse(training: Training) -> Sequence[Exhibit]:
     from ivfml.families.ectopic.analysis import analyse
 
@@ -112,6 +119,7 @@ FAMILY = Family(
     rate_limits=_low_risk_limit,
     advise=advise,
     exhibits=_exhibits,
+    tables=_tables,
     analyse=_analyse,
     limits=(
         "It holds for the hCG assay that the clinic used in training.",

@@ -1,4 +1,4 @@
-"""The ectopic paper's four risk groups, and the follow-up that each implies."""
+"""The ectopic paper's four risk groups."""
 
 import numpy as np
 
@@ -18,14 +18,6 @@ PREGNANCY = Outcome(
 )
 
 LOW_RISK, LIKELY_BIOCHEMICAL, GREY_ZONE, HIGH_RISK = range(4)
-_UNTIL_LOCATED = "follow hCG until negative, or until a scan locates the pregnancy"
-# Each includes all that the one before it asks for.
-FOLLOW_UP = {
-    "low risk": "One scan, 30 days after transfer",
-    "likely biochemical": "One scan, 30 days after transfer; follow hCG until negative, as an ectopic is not ruled out",
-    "grey zone": f"Two scans, 30 and 37 days after transfer; {_UNTIL_LOCATED}",
-    "high risk": f"A scan at once; {_UNTIL_LOCATED}",
-}
 
 
 def risk_groups(probabilities: Floats, options: EctopicOptions) -> Integers:
@@ -36,16 +28,6 @@ def risk_groups(probabilities: Floats, options: EctopicOptions) -> Integers:
         [HIGH_RISK, LIKELY_BIOCHEMICAL, LOW_RISK],
         GREY_ZONE,
     )
-
-
-def follow_ups(probabilities: Floats, options: EctopicOptions) -> Integers:
-    """As `risk_groups`, except that a scan is spared only where an ectopic is unlikely.
-
-    A pregnancy that is likely biochemical can still have a chance of up to a half of being ectopic.
-    """
-    groups = risk_groups(probabilities, options)
-    doubtful = (groups == LIKELY_BIOCHEMICAL) & (probabilities[:, ECTOPIC] >= options.low_risk_below)
-    return np.where(doubtful, GREY_ZONE, groups)
 
 
 def share_in_words(count: int, total: int) -> str:

@@ -1,16 +1,17 @@
 """How the risk groups did on pregnancies that the model had not seen."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ivfml.arrays import Floats, Integers
 from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table, as_range, few
+from ivfml.families.ectopic.follow_up import FOLLOW_UP
 from ivfml.families.ectopic.groups import (
     BIOCHEMICAL,
     ECTOPIC,
-    FOLLOW_UP,
     LOW_RISK,
     PREGNANCY,
     risk_groups,
@@ -18,11 +19,13 @@ from ivfml.families.ectopic.groups import (
 )
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.family import Fitted
+from ivfml.models.model import Model
 from ivfml.validation.intervals import exact_interval
 
 _LEVELS = [level.capitalize() for level in PREGNANCY.levels]
 _RATE = ["Ectopic rate", "Ectopic rate low", "Ectopic rate high"]
 _IN_WORDS = ["Rate is at most", "Share of all ectopics"]
+_GROUP_COLUMNS = ["Group", "Share", *_LEVELS, *_RATE, *_IN_WORDS]
 _GRID_EDGES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
 
@@ -31,6 +34,25 @@ def exhibits(fitted: Fitted) -> list[Exhibit]:
     return group_tables(
         predictions.model, predictions.observed, fitted.training.options.of(EctopicOptions), "the validation period"
     )
+
+
+def with_advice(model: Model, stored: Sequence[Exhibit]) -> list[Exhibit]:
+    """The risk groups beside today's advice. A stored report may hold a column of advice that is no longer given."""
+    width = len(_GROUP_COLUMNS)
+    groups = [
+        each.model_copy(update={"columns": each.columns[:width], "rows": [row[:width] for row in each.rows]})
+        for each in stored
+        if isinstance(each, Table) and each.name == "risk-groups"
+    ]
+    advice = Table(
+        name="follow-up",
+        title="The least follow-up in each group",
+        note="In any group, a plateau of hCG, a slow rise or fall, or an ectopic chance of 5% gets at least the grey "
+        "zone's follow-up.",
+        columns=["Group", "Follow-up"],
+        rows=[[name, follow_up] for name, follow_up in FOLLOW_UP.items()],
+    )
+    return [*groups, advice]
 
 
 def group_tables(probabilities: Floats, observed: Integers, options: EctopicOptions, where: str) -> list[Exhibit]:
@@ -60,13 +82,12 @@ def risk_group_table(groups: Integers, observed: Integers, options: EctopicOptio
         note=(
             f"High risk: an ectopic pregnancy has a chance of {options.high_risk_from:.0%} or more. Likely "
             f"biochemical: that has a chance of {options.biochemical_from:.0%} or more. Of the rest, low risk is an "
-            f"ectopic chance under {100 * options.low_risk_below:g}%. A likely biochemical pregnancy whose ectopic "
-            "chance is not that low is followed up as the grey zone. Intervals are exact (Clopper-Pearson)."
+            f"ectopic chance under {100 * options.low_risk_below:g}%. Intervals are exact (Clopper-Pearson)."
             + f" Ranges and blanks hide counts under {SMALL_COUNT}."
             * ranged
         ),
-        columns=["Group", "Share", *_LEVELS, *_RATE, *_IN_WORDS, "Follow-up"],
-        rows=[[name, *figures(group), follow_up] for group, (name, follow_up) in enumerate(FOLLOW_UP.items())],
+        columns=_GROUP_COLUMNS,
+        rows=[[name, *figures(group)] for group, name in enumerate(FOLLOW_UP)],
         counts=[_LEVELS[ECTOPIC]],
         # The gate reports the low-risk group too, so the other groups' total is known as well.
         totals=[[group for group in range(len(FOLLOW_UP)) if group != LOW_RISK], list(range(len(FOLLOW_UP)))],
