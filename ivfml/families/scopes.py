@@ -4,6 +4,7 @@ import pandas as pd
 
 from ivfml.data.export import Export
 from ivfml.data.linkage import follows_frozen_transfers, retrieval_births, transfer_dates
+from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.notices import Code
 from ivfml.errors import NotApplicableError
 from ivfml.families.family import Observed
@@ -13,7 +14,6 @@ TRANSFER_MONTHS = 10
 """Months until a transfer's outcome is mature: a pregnancy, and time for the clinic to hear how it ended."""
 RETRIEVAL_MONTHS = 22
 """Months until a retrieval's outcome is mature: twelve of frozen transfers, and then `TRANSFER_MONTHS`."""
-_BIRTHS_TO_EXPECT_TWINS = 50
 
 
 def _where(reason: str, column: str, value: float | str) -> Exclusion:
@@ -38,14 +38,17 @@ OWN_RETRIEVAL = (FROZEN, DONOR_EGGS, FROZEN_EGGS, CARRIER)
 
 def babies_after_transfer(export: Export, most: int) -> Observed:
     """The number of babies from each cycle's own transfer; `most` stands for that many or more."""
-    babies = export.cycles["live_births"]
-    births = (babies[export.cycles["embryos_transferred"] > 1] > 0).sum()
-    if most > 1 and births >= _BIRTHS_TO_EXPECT_TWINS and babies.max() == 1:
+    babies, dates = export.cycles["live_births"].clip(upper=most), transfer_dates(export.cycles)
+    if most == 1:
+        return Observed(babies, dates)
+    uncounted = pd.Series(only_yes_or_no(export.cycles, "live_births"), index=dates.index)
+    if uncounted[dates == dates.max()].any():
+        since = "" if uncounted.all() else f" after {dates[~uncounted].max():%B %Y}"
         raise NotApplicableError(
-            "live_births is never above 1, even after many transfers of two or more embryos, so it looks like a yes "
-            "or no. The risk of twins needs the number of babies."
+            f"live_births is never above 1{since}, in more births than chance explains, so it looks like a yes or no. "
+            "The risk of twins needs the number of babies."
         )
-    return Observed(babies.clip(upper=most), transfer_dates(export.cycles))
+    return Observed(babies, dates, {"In a period whose births are recorded only as yes or no": uncounted})
 
 
 def births_after_retrieval(export: Export) -> pd.Series:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivfml.arrays import Floats, with_blanks
+from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.outcome import BABIES
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.family import PATIENT, Training
@@ -25,13 +26,19 @@ _CHECKED = {"Singleton": (1,), "Twins": (2,), "Any birth": BABIES.events[0].leve
 
 
 def analyse(training: Training) -> list[Exhibit]:
-    recorded = [outcome for outcome in OUTCOMES if training.rows[outcome].notna().any()]
+    recorded = [outcome for outcome in OUTCOMES if len(_counted(training, outcome))]
     steps = {f"Rates of {OUTCOMES[outcome]}": partial(estimates, training, outcome) for outcome in recorded}
     return separately({**steps, "Tenfold cross-validation": partial(cross_validation, training)})
 
 
-def estimates(training: Training, outcome: str) -> list[Exhibit]:
+def _counted(training: Training, outcome: str) -> pd.DataFrame:
+    """A rate per embryo needs a count. The cohort has already left out births that are only a yes or no."""
     rows = training.rows[training.rows[outcome].notna()]
+    return rows[~only_yes_or_no(rows, outcome)] if outcome == "heartbeats" else rows
+
+
+def estimates(training: Training, outcome: str) -> list[Exhibit]:
+    rows = _counted(training, outcome)
     transfers = transfers_in(rows, age_groups(training), outcome)
     tally, samples = transfers.tally(), transfers.bootstrap(rows[PATIENT], _SAMPLES, training.seed)
     return [

@@ -110,7 +110,7 @@ def _without_withheld_births(multiples: list[ClinicResult], births: list[ClinicR
 def _gap(clinic: str, tally: MixTally | None, outcome: Compared, first: int, last: int) -> str:
     """What the clinic's row lacks, or why it has none."""
     if tally is None:
-        return f"The export of {clinic} does not give them."
+        return f"The export of {clinic} does not record {outcome.title.lower()}."
     if (
         tally.months_each > 1
         and (first % _MONTHS or (last + 1) % _MONTHS)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ivfml.arrays import Floats, Integers
+from ivfml.arrays import Floats, Integers, Mask
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
+from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.schema import COLUMNS
 from ivfml.families.maturity import maturity
 from ivfml.level.stages import stages_of
@@ -19,8 +20,8 @@ _REFERENCE_AGE = 40
 _BLASTOCYST_DAY = 5
 _AGE_BANDS = (30, 33, 35, 37, 39, 41, 43)
 _SCAN_WAIT = pd.DateOffset(weeks=5)
-_SURELY_TWINS = 40
-"""Of so many pregnancies from two or more embryos, some are twins."""
+_SURELY_AN_ECTOPIC = 300
+"""Of so many clinical pregnancies, some are ectopic."""
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,21 @@ class MeasuredCycles:
 
     @cached_property
     def hearts(self) -> pd.Series:
-        """How many heartbeats. All blank if the export does not count them, or says only yes or no."""
+        """How many heartbeats. Blank where the export does not count them, or says only yes or no."""
         counted = self["heartbeats"].where(self.heartbeat == 1)
-        yes_or_no = counted.max() == 1 and counted[self.table["embryos_transferred"] > 1].count() >= _SURELY_TWINS
-        return counted * np.nan if yes_or_no or counted.isna().all() else counted.mask(self.heartbeat == 0, 0)
+        return counted.mask((self.heartbeat == 0) & counted.notna().any(), 0).mask(self._uncounted_hearts)
+
+    @cached_property
+    def _uncounted_hearts(self) -> Mask:
+        return only_yes_or_no(self.table, "heartbeats")
+
+    @cached_property
+    def clinical(self) -> pd.Series:
+        """A sac or an ectopic pregnancy, with or without a heartbeat. Blank outside the period that records them."""
+        pregnancy, dates = self.table["pregnancy"], transfer_dates(self.table)
+        recorded = dates[pregnancy.notna()]
+        seen = self.heartbeat.mask(pregnancy.isin(("ectopic", "intrauterine")), 1)
+        return seen.where(self.heartbeat.notna() & dates.between(recorded.min(), recorded.max()))
 
     def stages(self) -> dict[ChartedStage, Counted]:
         """Every patient's cycles, outside the periods that are marked as unrepresentative."""
@@ -152,7 +164,7 @@ class MeasuredCycles:
         hearts = self.hearts
         # A failure needs no count, so leaving out the pregnancies that lack one would understate implantation.
         at_least = np.fmax(self.heartbeat, table["live_births"]).where(self.heartbeat.notna() & hearts.notna().any())
-        implanted = hearts.fillna(at_least).clip(upper=embryos)
+        implanted = hearts.fillna(at_least).clip(upper=embryos).mask(self._uncounted_hearts)
         return {
             "eggs": self.count(eggs, 1, fresh, lab=True),
             "no_eggs": self.count(1 - eggs.clip(upper=1), 1, fresh, lab=True),
@@ -168,7 +180,8 @@ class MeasuredCycles:
             "blastocyst_survival": self.share("embryos_survived", "embryos_thawed", reference & ~cleavage, lab=False),
             "cleavage_implantation": self.count(implanted, embryos, fresh & cleavage),
             "blastocyst_implantation": self.count(implanted, embryos, fresh & blastocyst),
-            "clinical_pregnancy": self.count(self.heartbeat, 1, reference),
+            "clinical_pregnancy": self.count(self.clinical, 1, reference),
+            "heartbeat": self.count(self.heartbeat, 1, reference),
             "multiple_pregnancy": self.count(hearts > 1, hearts > 0, reference),
             "loss": self.count(1 - self.born, 1, reference & (self.heartbeat == 1)),
         }
@@ -183,9 +196,12 @@ class MeasuredCycles:
             self.export, dates[self.transferred], pregnancy[self.transferred].isna().to_numpy(), _SCAN_WAIT
         )
         clinical = pregnancy.isin(("ectopic", "intrauterine")) & self.transferred & (dates <= scans.until)
+        # A column that was made from a yes or no has no ectopic pregnancy.
+        clinical &= (pregnancy == "ectopic").any() or clinical.sum() < _SURELY_AN_ECTOPIC
+        counted = (self.born == 1) & ~only_yes_or_no(table, "live_births")
         tubal = (table["diagnosis"] == "tubal").to_numpy(dtype=np.int64)
         return {
             "births": (self.count(self.born, 1, self.transferred), age + ages * has_child, 2 * ages),
-            "multiples": (self.count(table["live_births"] > 1, 1, self.born == 1), age, ages),
+            "multiples": (self.count(table["live_births"] > 1, 1, counted), age, ages),
             "ectopics": (self.count(pregnancy == "ectopic", 1, clinical), tubal, 2),
         }

@@ -32,6 +32,7 @@ INDICATORS = (
     Indicator("cleavage_implantation", "Implantation, cleavage", 0.25, 0.35),
     Indicator("blastocyst_implantation", "Implantation, blastocyst", 0.35, 0.60),
     Indicator("clinical_pregnancy", "Clinical pregnancy"),
+    Indicator("heartbeat", "Transfers with a heartbeat"),
     Indicator("multiple_pregnancy", "Multiple pregnancy", 0.13, 0.075, lower_is_better=True),
     Indicator("loss", "Loss after a heartbeat", lower_is_better=True),
 )
