@@ -79,11 +79,12 @@ class Tracker:
             return Path(files.download_artifacts(f"data/{pyfunc.MODEL_FILE}", scratch)).read_text(encoding="utf-8")
 
     def is_current(self, name: str, number: str, version: Version) -> bool:
-        """False if its run or its model is gone or changed, or an earlier release saved it without its wheels."""
+        """False if its run or its model is gone or changed, or it carries the code of another release."""
         run = self._run(name, version)
+        carried = {file.path for file in self._model_files(name, number).list_artifacts(wheels.FOLDER)}
         return (
             bool(run and run.info.lifecycle_stage == "active")
-            and bool(self._model_files(name, number).list_artifacts(wheels.FOLDER))
+            and all(wheel.path.rpartition("/")[0] in carried for wheel in wheels.wheels_for(version.result.family))
             and self.model(name, number) == version.model
         )
 

@@ -95,6 +95,15 @@ def test_a_version_stored_in_format_2_is_still_known_by_its_fingerprint(stored, 
         assert fingerprint(models[known]) == known
 
 
+def test_after_an_upgrade_mlflow_serves_with_the_installed_release(workspace):
+    from ivfml.registry.wheels import wheels_for
+
+    upgrading.upgrade(OpenWorkspace.open(workspace, catch_up=False))
+    required = [path.read_text() for path in workspace.glob(".ivfml/artifacts/*/*/artifacts/model/requirements.txt")]
+    assert required
+    assert all(wheels_for("multi_cycle")[0].path in text for text in required)
+
+
 def test_a_newer_model_is_refused_clearly():
     with pytest.raises(WorkspaceError, match=r"format 99.*Upgrade ivfml"):
         Model.from_json(json.dumps(json.loads(text(MODELS[0])) | {"format_version": 99, "novelty": 1}))
