@@ -20,7 +20,7 @@ from ivfml.data.patients import patients_from
 from ivfml.data.read.source import Source
 from ivfml.operations.champions import serving
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.upkeep.agreement import disagreements
+from ivfml.operations.upkeep.mlflow_agreement import disagreements
 from ivfml.registry.tracking import FINGERPRINT, Tracker
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes, git

@@ -16,7 +16,7 @@ from ivfml.registry.database import EMBEDDED_FILE, BusyError
 from ivfml.registry.entries import Standing, Version
 from ivfml.registry.record import PromotionRecord
 from ivfml.settings_errors import nearest
-from ivfml.workspace import folder, privacy, witness
+from ivfml.workspace import folder, privacy, record_position
 from ivfml.workspace.manifest import Sent
 from ivfml.workspace.services import Services
 from ivfml.workspace.store import Store, current
@@ -52,8 +52,8 @@ class OpenWorkspace:
                 "This workspace has a promotion record of its own, and record_url names another. Run `ivfml move` to "
                 "carry it over to the team's services or, to stay embedded, blank the addresses in services.yaml."
             )
-        record = PromotionRecord(services.record_url, state, on_write=partial(witness.saw, root))
-        witness.require_whole(root, record.position, shared=bool(services.record_url))
+        record = PromotionRecord(services.record_url, state, on_write=partial(record_position.save, root))
+        record_position.require_whole(root, record.position, shared=bool(services.record_url))
         workspace = cls(root, state, services, record, MlflowSync(record, root, services.mlflow_uri))
         if catch_up:
             # Champions serve from the record, so a reader waits neither for MLflow nor for a writer at work.

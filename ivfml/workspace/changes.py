@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from ivfml.data.read.source import Source
 from ivfml.errors import UsageError, WorkspaceError
-from ivfml.workspace import earlier, folder, git, params, privacy, services, store, working_copies
+from ivfml.workspace import earlier_exports, folder, git, params, privacy, services, store, working_copies
 from ivfml.workspace.folder import DATA, EARLIER, EXPORTS, METRICS, SUITES
 from ivfml.workspace.manifest import Sent, data_path, is_layout, is_part_of_export, pointed_at, stored_as
 from ivfml.workspace.snapshot import VERSIONED, is_suite
@@ -92,8 +92,8 @@ def set_exports(
                 {data_path(clinic, file.name): (clinic, files.current(file)) for file in sent.all_files} if sent else {}
             )
         pointers = [f"{path}.dvc" for path in copies]
-        for path, file in earlier.wanted(root, files, exports).items():
-            texts[f"{path}.dvc"] = earlier.pointer(file)
+        for path, file in earlier_exports.wanted(root, files, exports).items():
+            texts[f"{path}.dvc"] = earlier_exports.pointer(file)
             copies |= {path: (EARLIER, file)} if files.has(file) and not (root / path).exists() else {}
         _, committed = git.read(root, "HEAD", [f"{EXPORTS}/{clinic}/" for clinic in (*exports, EARLIER)])
         gone = [path for path in committed if is_part_of_export(path) and path not in (*texts, *pointers)]

@@ -19,7 +19,7 @@ from ivfml.operations.exports import quality
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.roles import AccountKind
 from ivfml.operations.upkeep import upgrading
-from ivfml.operations.upkeep.agreement import disagreements
+from ivfml.operations.upkeep.mlflow_agreement import disagreements
 from ivfml.registry.database import FORMATS
 from ivfml.reports.dossier import render_dossier
 from ivfml.training.report import TrainingReport

@@ -15,7 +15,7 @@ from benchmarks.runs import COMMAND, Run, succeed
 from ivfml.errors import UsageError, WorkspaceError
 from ivfml.operations.exports.versions import stored_files
 from ivfml.operations.upkeep import backups, doctor, upgrading
-from ivfml.operations.upkeep.agreement import disagreements
+from ivfml.operations.upkeep.mlflow_agreement import disagreements
 from ivfml.services.ports import listen
 from ivfml.workspace.store import Store
 

@@ -17,7 +17,7 @@ from ivfml.errors import ExportRefusedError, UsageError, WorkspaceError
 from ivfml.frozen import Frozen
 from ivfml.operations import events
 from ivfml.operations.champions.reviews import tidy_reason
-from ivfml.operations.clinics.leftovers import leftovers, without_ids
+from ivfml.operations.clinics.id_search import places_with_id, without_ids
 from ivfml.operations.events import ERASURE, ClinicEvent, Erasure
 from ivfml.operations.exports import stored_totals, versions
 from ivfml.operations.exports.disagreements import require_in_order
@@ -166,7 +166,9 @@ def erase(
             told = ClinicEvent(clinic=clinic, event="erased", actor=actor, reason=_fit_to_keep(reason, traces))
             record.append(notes=[Note(ERASURE, clinic, "", "erased", erasure), told.note()])
         finish(workspace)
-    beyond_reach = [without_ids(each, traces) for each in (*sorted(search.beyond_reach), *leftovers(workspace, traces))]
+    beyond_reach = [
+        without_ids(each, traces) for each in (*sorted(search.beyond_reach), *places_with_id(workspace, traces))
+    ]
     beyond_reach += [*BEYOND_REACH, _REMOTE_COPIES] if search.store.remote else BEYOND_REACH
     return Erased(clinic=clinic, patients=len(set(keys)), cycles=cycles, files=len(replaced), beyond_reach=beyond_reach)
 

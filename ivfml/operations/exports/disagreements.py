@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ivfml.errors import WorkspaceError
 from ivfml.operations import events
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.workspace import witness
+from ivfml.workspace import record_position
 from ivfml.workspace.snapshot import Snapshot
 
 
@@ -29,7 +29,7 @@ def require_caught_up(workspace: OpenWorkspace, snapshot: Snapshot, clinic: str)
 def disagreements(workspace: OpenWorkspace, snapshot: Snapshot) -> Iterator[str]:
     """A sentence for each disagreement, with its remedy. `status`, `retrain` and `doctor` all tell them."""
     record, exports = workspace.record, snapshot.exports
-    if not record.position() and witness.has_results(workspace.root):
+    if not record.position() and record_position.has_results(workspace.root):
         yield (
             "This copy has no promotion record, as a git clone has none, so it knows of no withdrawal or erasure. "
             "To carry on the original's work, use `ivfml restore` with its back-up."

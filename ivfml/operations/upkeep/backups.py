@@ -16,7 +16,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry import copying
 from ivfml.registry.database import EMBEDDED_FILE
 from ivfml.registry.record import PromotionRecord
-from ivfml.workspace import changes, earlier, folder, git, privacy, upstream, witness
+from ivfml.workspace import changes, earlier_exports, folder, git, privacy, record_position, upstream
 from ivfml.workspace.folder import MLFLOW
 from ivfml.workspace.store import current
 
@@ -96,12 +96,12 @@ def restore(archive: Path, root: Path) -> Contents:
         folder.find(unfinished)
         (unfinished / folder.STATE).chmod(0o700)
         # Git's folder was saved after the record, and may have seen more of it.
-        witness.forget(unfinished)
+        record_position.forget(unfinished)
         record = PromotionRecord(None, unfinished / folder.STATE)
-        witness.saw(unfinished, record.position())
+        record_position.save(unfinished, record.position())
         replaced, files = events.replaced_files(record), versions.stored_files(unfinished, record)
         missing = [(clinic, file) for clinic, file in files if not (unfinished / CACHE / file.address).is_file()]
-        for path, file in earlier.tracked(unfinished).items():
+        for path, file in earlier_exports.tracked(unfinished).items():
             if (stored := unfinished / CACHE / current(file, replaced).address).is_file():
                 shutil.copyfile(stored, unfinished / path)
         privacy.close(unfinished)

@@ -24,7 +24,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.upkeep import plugin_checks
 from ivfml.services import cluster, deployment
 from ivfml.services.prefect_server import PrefectServer
-from ivfml.workspace import earlier, folder, git, params, upstream, working_copies
+from ivfml.workspace import earlier_exports, folder, git, params, upstream, working_copies
 from ivfml.workspace.services import Services
 from ivfml.workspace.snapshot import Snapshot
 from ivfml.workspace.store import Store, StoredFile
@@ -138,7 +138,7 @@ def _earlier_exports(root: Path) -> str:
     ]
     if lost := list(_unreadable(store, files)):
         raise _ConcernError(f"What was trained on these cannot be reproduced or backed up. {_listed(lost)}")
-    if {file.md5 for _, file in files} - {file.md5 for file in earlier.tracked(root).values()}:
+    if {file.md5 for _, file in files} - {file.md5 for file in earlier_exports.tracked(root).values()}:
         raise _ConcernError("`dvc gc -w` would delete some, and `dvc push` leave them out. Run `ivfml upgrade`.")
     if store.remote and not all(store.is_pushed(clinic, file) for clinic, file in files):
         raise _ConcernError("The DVC remote lacks some. Run `dvc push`.")
@@ -250,7 +250,7 @@ def _erasures(root: Path, repair: bool) -> str:
 
 
 def _agreement(root: Path, repair: bool) -> str:
-    from ivfml.operations.upkeep.agreement import disagreements
+    from ivfml.operations.upkeep.mlflow_agreement import disagreements
 
     workspace = OpenWorkspace.open(root, catch_up=False)
     workspace.mlflow.catch_up(everything=repair)

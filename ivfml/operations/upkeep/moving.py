@@ -11,7 +11,7 @@ from ivfml.registry import copying
 from ivfml.registry.database import EMBEDDED_FILE
 from ivfml.registry.entries import now
 from ivfml.registry.record import PromotionRecord
-from ivfml.workspace import changes, folder, witness
+from ivfml.workspace import changes, folder, record_position
 from ivfml.workspace.services import Services
 from ivfml.workspace.store import Store, UnavailableError
 
@@ -37,7 +37,7 @@ def move(path: Path | None = None) -> Moved:
                 "The team's record already holds another history, and two cannot be joined. Nothing was moved."
             )
         fullest = max(embedded, team, key=PromotionRecord.position)
-        witness.require_whole(root, fullest.position, shared=False)
+        record_position.require_whole(root, fullest.position, shared=False)
         store, files, gaps = Store.of(root, events.replaced_files(fullest)), versions.stored_files(root, fullest), []
         for clinic, file in files:
             try:

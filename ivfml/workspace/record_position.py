@@ -15,7 +15,7 @@ from ivfml.workspace.folder import METRICS, MLFLOW, write_whole
 FILE = ".git/ivfml-record"
 
 
-def saw(root: Path, position: int) -> None:
+def save(root: Path, position: int) -> None:
     # A server may have the folder only to read.
     with suppress(OSError):
         if position > _seen(root) and (root / FILE).parent.is_dir():
@@ -42,7 +42,7 @@ def require_whole(root: Path, position: Callable[[], int], *, shared: bool) -> N
             "record_url, or run `ivfml restore BACKUP DIR` with your latest back-up and add the later exports there. "
             f"Only if there is no back-up: delete {' and '.join(signs)}, and repeat every withdrawal and erasure."
         )
-    saw(root, reached)
+    save(root, reached)
 
 
 def has_results(root: Path) -> bool:

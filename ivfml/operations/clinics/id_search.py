@@ -23,7 +23,7 @@ from ivfml.workspace.folder import MLFLOW, STATE
 _NAMED = 5
 
 
-def leftovers(workspace: OpenWorkspace, traces: Traces) -> list[str]:
+def places_with_id(workspace: OpenWorkspace, traces: Traces) -> list[str]:
     """A sentence for each place. It may quote a file's name, so pass it through `without_ids`."""
     words = _any_of(traces)
     chance = "" if all(map(is_distinctive, traces.ids)) else " So short an id can also match by chance."
