@@ -73,10 +73,10 @@ def read_csv(path: Path) -> Callable[[], object]:
 
 
 def read_new_patients(path: Path) -> Callable[[], object]:
-    from ivfml.data.patients import read_patients
+    from ivfml.data.patients import draft_of_files, judged
     from ivfml.data.read.source import read_sources
 
-    return lambda: read_patients(read_sources([path]))
+    return lambda: judged(draft_of_files(read_sources([path]), None, ()))
 
 
 def measure(prepare: Callable[[Path], Callable[[], object]], path: Path) -> tuple[float, float]:

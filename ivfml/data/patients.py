@@ -82,15 +82,6 @@ class Patients:
         )
 
 
-def read_patients(
-    sources: Sources,
-    layout: Layout | None = None,
-    extra_columns: Sequence[Column] = (),
-    limits: Limits = DEFAULT_CHECKS.limits,
-) -> Patients:
-    return judged(draft_of_files(sources, layout, extra_columns, limits))
-
-
 def draft_of_files(
     sources: Sources, layout: Layout | None, extra_columns: Sequence[Column], limits: Limits = DEFAULT_CHECKS.limits
 ) -> Draft:

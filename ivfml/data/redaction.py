@@ -183,7 +183,7 @@ class Redactor:
         layouts = [edition for layout in self.layouts for edition in layout.in_each_edition()]
         long = (table for layout in layouts for table in (layout.embryos, layout.hcg) if table)
         wanted = Wanted(header for each in (*layouts, *long) for header in each.headers())
-        return (_Table(sheet, layouts) for sheet in read_sheets(sources, wanted, self.limits))
+        return (_Table(sheet, layouts) for sheet in read_sheets(sources, wanted, self.limits, layouts[0].encoding))
 
 
 def _texts(values: Array | None, rows: Array) -> list[str]:

@@ -11,6 +11,7 @@ from ivfml.data.checks.screening import screen
 from ivfml.data.layouts.assembly import read_draft
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.native import native_csv
+from ivfml.data.patients import draft_of_files, judged
 from ivfml.data.settings import DEFAULT_CHECKS
 from ivfml.simulate.clinic import Clinic, simulate
 
@@ -54,6 +55,10 @@ def workbook(name="export.xlsx", startrow=0, **sheets):
 def checked(*sources, layout=None, as_of=None, previous=None, settings=DEFAULT_CHECKS, extras=(), others=()):
     draft = read_draft(sources, load_layout(layout), extras, settings.limits)
     return screen(draft, judge_plainly, settings, as_of, previous, others=others)
+
+
+def read_patients(sources, layout=None):
+    return judged(draft_of_files(sources, layout, ()))
 
 
 def clean(*sources, layout=None):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ivfml.data.layouts.layout import load_layout
-from ivfml.data.patients import patients_from, read_patients
+from ivfml.data.patients import patients_from
 from ivfml.data.read.source import read_sources
-from tests.data.samples import checked, csv, refusal, rows, workbook
+from tests.data.samples import checked, csv, read_patients, refusal, rows, workbook
 
 FAULTS = Path(__file__).parents[3] / "shared" / "faults" / "files"
 

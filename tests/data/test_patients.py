@@ -5,10 +5,10 @@ import pytest
 
 from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import Extra, load_layout
-from ivfml.data.patients import patients_from, read_patients
+from ivfml.data.patients import patients_from
 from ivfml.data.table import read_table
 from ivfml.errors import ExportRefusedError, UsageError
-from tests.data.samples import csv, table, workbook
+from tests.data.samples import csv, read_patients, table, workbook
 
 OUTCOMES = ["pregnancy", "heartbeats"]
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from ivfml.data.accepted import read_export
 from ivfml.data.read.source import Source, decode
-from ivfml.errors import ExportRefusedError
+from ivfml.errors import ExportRefusedError, UsageError
 from tests.data.samples import checked, clean, csv, found, refusal, rows, table, workbook
 
 DATES = ["cycle_date", "transfer_date"]
@@ -262,6 +262,24 @@ def test_an_open_quote_cannot_swallow_rows(column):
 def test_a_few_accents_among_numbers_are_decoded(word, encoding):
     for text in (f"{word};b\n1;2", "a;b\n" + "1;2,5\n" * 999 + word, f"1;{word}\n" * 999):
         assert decode(Source("a.csv", text.encode(encoding))) == text
+
+
+@pytest.mark.parametrize(
+    ("header", "code", "encoding"),
+    [("Sposób", "świeży", "windows-1250"), ("Цикл", "свежий", "KOI8-R"), ("周期", "新鮮", "Shift_JIS")],
+)
+def test_a_layout_names_the_code_page_and_still_reads_unicode(header, code, encoding):
+    layout = (
+        f"based_on: native\nencoding: {encoding}\ncolumns:\n  cycle_type: {{from: {header}, codes: {{{code}: fresh}}}}"
+    )
+    frame = rows().assign(cycle_type=code).rename(columns={"cycle_type": header})
+    for saved_in in (encoding, "utf-8", "utf-16"):
+        assert clean(csv(frame, encoding=saved_in), layout=layout) == clean(csv(rows()))
+
+
+def test_an_unknown_encoding_is_named():
+    with pytest.raises(UsageError, match="encoding: 'polish' is no known encoding"):
+        clean(csv(rows()), layout="encoding: polish")
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -8,13 +8,14 @@ import pytest
 from ivfml.data.grades import spell
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.layouts.suggestion import suggest_layout
-from ivfml.data.patients import patients_from, read_patients
+from ivfml.data.patients import patients_from
 from ivfml.families.answers import answer
 from ivfml.models.options import Options
 from ivfml.models.predictors.features import grade_score
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
+from tests.data.samples import read_patients
 
 KROMP = Path(__file__).parents[3] / "shared/data/kromp/Clincial_annotations.csv"
 SPELLINGS = {

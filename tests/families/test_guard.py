@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from ivfml.data.linkage import link
-from ivfml.data.patients import patients_from, read_patients
+from ivfml.data.patients import patients_from
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
 from ivfml.models.model import Model
@@ -19,7 +19,7 @@ from ivfml.models.predictors.levelled import Level, shifted_chance
 from ivfml.models.ranges import bands_in
 from ivfml.models.scope import Exclusion
 from ivfml.models.support import describe_pairs
-from tests.data.samples import history, workbook
+from tests.data.samples import history, read_patients, workbook
 from tests.web.network import PATIENT
 
 STORED = Path(__file__).parents[1] / "formats" / "format-1"

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from benchmarks.runs import COMMAND, succeed
 from ivfml.candidates.settings import Lineup
-from ivfml.data.patients import read_patients
+from ivfml.data.patients import draft_of_files, judged
 from ivfml.data.read.source import read_sources
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
@@ -35,7 +35,7 @@ OWN = {
 
 
 def patients(folder):
-    return read_patients(read_sources([folder / "patients.csv"]))
+    return judged(draft_of_files(read_sources([folder / "patients.csv"]), None, ()))
 
 
 def make_models(folder):

@@ -47,7 +47,8 @@ def read_draft(
     layout, schema = with_extras(layout, extras)
     long_headers = [header for table in (layout.embryos, layout.hcg) if table for header in table.headers()]
     sources = list(sources) if new_patients else sorted(sources, key=lambda source: source[0])
-    sheets = read_sheets(sources, Wanted([*layout.headers(), *long_headers]), limits, keep_empty_rows=new_patients)
+    wanted = Wanted([*layout.headers(), *long_headers])
+    sheets = read_sheets(sources, wanted, limits, layout.encoding, keep_empty_rows=new_patients)
     cycles, embryos, hcg, skipped = _sort(sheets, layout, new_patients)
     draft = assemble(cycles, layout, schema, new_patients=new_patients)
     draft.problems.extend(

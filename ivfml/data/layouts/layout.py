@@ -7,10 +7,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ivfml.data.layouts.column_mapping import ColumnMapping, Condition, Several
-from ivfml.data.read.source import decode, read_sources
+from ivfml.data.read.source import WESTERN, decode, read_sources
 from ivfml.data.read.spelling import DateOrder, Wanted, header_key
 from ivfml.data.schema import COLUMNS, DETAIL, Column, Kind, Moment
 from ivfml.errors import UsageError
@@ -121,6 +121,8 @@ class Layout(Frozen):
     based_on: Literal["native", "hfea", "anzard", "sart"] | None = None
     sheet: Several[str] = ()
     """The sheets of a workbook that hold cycles. Needed only where several could."""
+    encoding: str = WESTERN
+    """Of text files that are not Unicode."""
     dates: DateOrder | None = None
     decimal: Literal["point", "comma"] | None = None
     missing: Several[str] = ()
@@ -133,6 +135,16 @@ class Layout(Frozen):
     embryos: EmbryoTable | None = None
     hcg: HcgTable | None = None
     editions: tuple[Edition, ...] = ()
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        from charset_normalizer.utils import iana_name
+
+        try:
+            return iana_name(name)
+        except ValueError:
+            raise ValueError(f"'{name}' is no known encoding. Write one such as windows-1250 or iso-8859-7") from None
 
     def in_each_edition(self) -> "list[Layout]":
         """The layout itself and then each edition, as layouts that have no editions."""

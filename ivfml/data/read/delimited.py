@@ -27,8 +27,8 @@ _ENCODED = pa.dictionary(pa.int32(), pa.string())
 _MOST_EMPTY_CELLS = 10_000_000
 
 
-def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank_lines: bool = False) -> Sheet:
-    data = as_utf8(source)
+def read_delimited(source: Source, wanted: Wanted, limits: Limits, encoding: str, *, skip_blank_lines: bool) -> Sheet:
+    data = as_utf8(source, encoding)
     if not data[-4:].strip():
         data = data.rstrip(b"\r\n ") + b"\n"
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
@@ -40,7 +40,7 @@ def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank
     if not found[separator][0][0] and (spaced := _split_at_spaces(source.name, lines, wanted)):
         separator, (rows, ends, position) = " ", spaced
     if not any(cell.strip() for row in rows for cell in row):
-        return Sheet(source.name, [], [], np.arange(0))
+        return Sheet(source.name, [], [], np.arange(0), encoding=encoding)
     check_width(source.name, len(rows[position]), limits)
     headers = _as_wide_as_the_rows([header.strip() for header in rows[position]], rows[position + 1 :])
     start, quoted = len("".join(lines[: ends[position]]).encode()), b'"' in data
@@ -63,6 +63,7 @@ def read_delimited(source: Source, wanted: Wanted, limits: Limits, *, skip_blank
         cells,
         numbers + position + 2,
         separator=separator,
+        encoding=encoding,
         ragged=np.isin(numbers, [row for row, line in ragged.items() if line.strip(f'{separator}" \t\r\n')]),
     )
     if quoted and max(data.count(end, start, -2) for end in (b"\n", b"\r")) >= len(numbers):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ivfml.data.read.cells import Cells, as_text
 from ivfml.data.read.delimited import read_delimited
 from ivfml.data.read.sheet import HEADER_SEARCH_ROWS, Sheet, check_width, find_header
-from ivfml.data.read.source import DAMAGED_ARCHIVE, ZIP, Source, Sources, too_large_unpacked, unpack
+from ivfml.data.read.source import DAMAGED_ARCHIVE, WESTERN, ZIP, Source, Sources, too_large_unpacked, unpack
 from ivfml.data.read.spelling import Wanted
 from ivfml.data.settings import MEGABYTE, Limits
 from ivfml.errors import ExportRefusedError
@@ -28,7 +28,9 @@ _BINARY_EXTENT = re.compile(rb"\x94\x01\x10(.{16})", re.DOTALL)  # The record Br
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^<>/]*><(?!/)')
 
 
-def read_sheets(sources: Sources, wanted: Wanted, limits: Limits, *, keep_empty_rows: bool = False) -> list[Sheet]:
+def read_sheets(
+    sources: Sources, wanted: Wanted, limits: Limits, encoding: str = WESTERN, *, keep_empty_rows: bool = False
+) -> list[Sheet]:
     """Every table, in the order given. `keep_empty_rows` keeps those between filled rows, so that results line up."""
     sheets: list[Sheet] = []
     for source in unpack(sources, limits):
@@ -37,7 +39,7 @@ def read_sheets(sources: Sources, wanted: Wanted, limits: Limits, *, keep_empty_
         elif source.data.startswith(PARQUET):
             sheets.append(_read_parquet(source, limits))
         else:
-            sheets.append(read_delimited(source, wanted, limits, skip_blank_lines=keep_empty_rows))
+            sheets.append(read_delimited(source, wanted, limits, encoding, skip_blank_lines=keep_empty_rows))
     return [sheet.without_empty_rows(only_at_end=keep_empty_rows) for sheet in sheets]
 
 

@@ -73,7 +73,7 @@ def _members(source: Source) -> Iterator[tuple[str, bytes]]:
 
 def _text_without(source: Source, removal: Removal) -> bytes:
     (sheet,) = removal.sheets
-    lines = io.StringIO(as_utf8(source).decode(), newline="").readlines()
+    lines = io.StringIO(as_utf8(source, sheet.encoding).decode(), newline="").readlines()
     gone, ragged = set(removal.rows.get("", ())), set(sheet.rows[sheet.ragged_rows].tolist())
     reader, start, kept = csv.reader(lines, delimiter=sheet.separator or ",", skipinitialspace=True), 0, []
     for number, cells in enumerate(reader, 1):

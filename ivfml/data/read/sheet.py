@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ivfml.arrays import Integers, Mask
 from ivfml.data.read.cells import TEXT, Cells, as_mask
+from ivfml.data.read.source import WESTERN
 from ivfml.data.read.spelling import Wanted, header_key
 from ivfml.data.settings import Limits
 from ivfml.errors import ExportRefusedError
@@ -49,6 +50,7 @@ class Sheet:
     tab: str = ""
     """Its name within a workbook."""
     separator: str = ""
+    encoding: str = WESTERN
     ragged: Mask | None = None
     """Rows with another number of cells than the header. They are held as blanks."""
 

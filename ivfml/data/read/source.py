@@ -15,7 +15,7 @@ from ivfml.errors import ExportRefusedError, UsageError
 
 ZIP, GZIP = b"PK\x03\x04", b"\x1f\x8b"
 _MAX_NESTING = 2
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WESTERN = "cp1252"
 DAMAGED_ARCHIVE = (OSError, EOFError, ValueError, NotImplementedError, zlib.error, zipfile.BadZipFile)
 
 
@@ -47,16 +47,20 @@ def decode(source: Source) -> str:
     return as_utf8(source).decode()
 
 
-def as_utf8(source: Source) -> bytes:
+def as_utf8(source: Source, encoding: str = WESTERN) -> bytes:
+    """`encoding` is that of a file which is not Unicode. A clinic that moves to UTF-8 then needs no new layout."""
     from charset_normalizer import from_bytes
 
-    # A table is no prose, and judging it as prose picks wrong code pages. With a sample of one byte, the first of
-    # the encodings in which the whole file is valid wins.
+    # A table is no prose, and the library picks wrong code pages if it is given a choice of them, or text to judge.
+    allowed = ["utf_8", "utf_16", encoding]
     match = from_bytes(
-        source.data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        source.data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=allowed, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise ExportRefusedError(f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+        raise ExportRefusedError(
+            f"{source.name} is not text in UTF-8, UTF-16 or {encoding}. Save it as CSV UTF-8, or name its `encoding` "
+            "in a layout file."
+        )
     utf8 = str(match).encode()
     # A large file is not held twice.
     return source.data if utf8 == source.data else utf8
