@@ -17,7 +17,7 @@ from ivfml.families.live_birth.definition import FAMILY
 from ivfml.models.options import Options
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.network import random_network
-from ivfml.training.network import borrow, borrowing_candidates
+from ivfml.training.borrowing import borrow, borrowing_candidates
 from ivfml.training.selection import Trial, choose, try_candidates
 from ivfml.training.split import split_cohort
 from ivfml.validation.scores import row_log_loss

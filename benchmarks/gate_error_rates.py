@@ -17,7 +17,7 @@ from ivfml.arrays import Floats, Integers
 from ivfml.data.outcome import BIRTH
 from ivfml.promotion.gate import judge, judge_champion
 from ivfml.promotion.policy import Policy
-from ivfml.promotion.succession import succeed
+from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.validation.assess import assess, compare
 from ivfml.validation.predictions import Predictions
@@ -128,7 +128,7 @@ def _as_champion(predictions: Predictions) -> Judgement:
 
 def _unseats(challenger: Predictions, champion: Predictions, standing: Judgement, window_uses: int) -> bool:
     judgement = judge(assess(challenger, curves=False), POLICY, window_uses=window_uses)
-    succession = succeed(judgement, standing, compare(challenger, champion.model), POLICY, window_uses)
+    succession = succeed(Case(POLICY, judgement, standing, compare(challenger, champion.model), window_uses))
     return succession.promote or succession.suspend
 
 
@@ -161,7 +161,7 @@ def suspended(factor: float, looks: int, size: int, random: Random) -> bool:
 
     def look() -> bool:
         evidence = assess(_scaled(factor)(simulate(size, random), random), curves=False)
-        return succeed(judge(evidence, POLICY), judge_champion(evidence, POLICY), None, POLICY).suspend
+        return succeed(Case(POLICY, judge(evidence, POLICY), judge_champion(evidence, POLICY))).suspend
 
     return any(look() for _ in range(looks))
 

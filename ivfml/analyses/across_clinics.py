@@ -15,8 +15,7 @@ from ivfml.families.cohort import Cohort, build_cohort
 from ivfml.families.family import DATE, LEVEL, PATIENT
 from ivfml.families.folds import predictor_of
 from ivfml.models.options import Options
-from ivfml.training.identity import same_woman
-from ivfml.training.network import alike, borrow
+from ivfml.training.borrowing import alike, borrow, same_woman
 from ivfml.training.split import LEAST_VALIDATION_ROWS
 from ivfml.validation.assess import assess
 from ivfml.validation.calibration import agreement

@@ -18,8 +18,8 @@ from ivfml.promotion.alerts import Alert, AlertCode
 from ivfml.promotion.level_findings import Gap
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Verdict
+from ivfml.training.as_known import as_served, as_validated
 from ivfml.training.job import Job
-from ivfml.training.looking_back import as_served, as_validated
 from ivfml.training.report import ChampionCheck
 from ivfml.validation.calibration import agreement
 from ivfml.validation.charts import rate_points

@@ -53,10 +53,18 @@ class Succession(Frozen):
     """What should happen to a clinic's champion."""
 
     promote: bool
-    """The challenger should serve: at once, or after approval where the policy asks for it."""
+    """The challenger succeeds the champion."""
+    follow: bool = False
+    """The champion's own model, at the clinic's current level, succeeds it."""
+    wait: bool = False
+    """A successor serves only once a reviewer has approved it."""
     suspend: bool
-    """The champion failed on new data and must stop serving, whatever becomes of the challenger."""
+    """The champion stops serving now, whether or not it has a successor."""
     reason: str
+
+    @property
+    def replaces_at_once(self) -> bool:
+        return (self.promote or self.follow) and not self.wait
 
 
 class Monitoring(Frozen):

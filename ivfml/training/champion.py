@@ -1,22 +1,23 @@
 """The serving model on data that it has not seen. Retraining and monitoring both judge it here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import DATE, PATIENT
+from ivfml.families.family import DATE, PATIENT, Candidate
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge_champion
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement, Verdict
-from ivfml.training.identity import same_woman
-from ivfml.training.looking_back import as_served, as_validated
+from ivfml.training.as_known import as_served, as_validated
+from ivfml.training.borrowing import same_woman
 from ivfml.training.report import ChampionCheck
 from ivfml.training.scoring import follow_up_limit, mean_change, safety_limits, score
+from ivfml.training.validating import Validated
 from ivfml.validation.assess import assess, compare
 from ivfml.validation.evidence import ModelComparison
 
@@ -62,12 +63,22 @@ def unseen_by(model: Model, cohort: Cohort, lenders: Mapping[str, Cohort]) -> pd
     return rows
 
 
-def duel(champion: Model, challenger: Model, followers: Followers, rows: pd.DataFrame) -> ModelComparison | None:
+def duel(
+    champion: Model, challenger: Validated, followers: Followers, lenders: Mapping[str, Cohort]
+) -> ModelComparison | None:
     """The two as they were validated, on rows that neither had learnt from."""
+    rows = challenger.rows[challenger.rows.index.isin(unseen_by(champion, followers.cohort, lenders).index)]
     rows, defending = score(*as_validated(champion, followers, rows))
     if rows.empty:
         return None
-    return compare(replace(defending, model=challenger.probabilities(rows)), defending.model)
+    return compare(replace(defending, model=challenger.known.probabilities(rows)), defending.model)
+
+
+def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate]) -> str:
+    """Why a challenger that passes needs no comparison with this champion. Empty if it does."""
+    if champion.candidate not in [each.name for each in candidates if each.eligible]:
+        return "the champion's method no longer competes"
+    return "the champion does not follow the clinic's level" if challenger.level and not champion.level else ""
 
 
 def says_the_same(champion: Model, challenger: Model, rows: pd.DataFrame) -> bool:

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-import pandas as pd
-
 from ivfml.errors import FitError, NotApplicableError
 from ivfml.families import catalogue
-from ivfml.families.family import Candidate, Training
+from ivfml.families.family import Candidate
 from ivfml.families.folds import predictor_of
-from ivfml.level.following import Follower
+from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Verdict
 from ivfml.training.scoring import mean_change
 from ivfml.training.second_answer import with_second_answer
+from ivfml.training.validating import Validated
 
 _MOST_MEAN_CHANGE = 0.05
 
@@ -22,15 +22,12 @@ class Refit(NamedTuple):
     note: str
 
 
-def refit(
-    model: Model,
-    candidate: Candidate,
-    everything: Training,
-    today: Follower | None,
-    validation: pd.DataFrame,
-    policy: Policy,
-) -> Refit:
-    """The refit serves only if it agrees with the validated model on the validation rows."""
+def what_serves(validated: Validated, candidate: Candidate, followers: Followers, policy: Policy) -> Refit:
+    """The refit of a model of births or counts that has passed, if it agrees with it on the validation rows."""
+    model, everything = validated.model, validated.split.everything
+    today = followers.today if model.level else None
+    if not ((today or model.outcome.count) and model.options.refit and validated.judgement.verdict is Verdict.PASS):
+        return Refit(model, "")
     kept = "The model serves as it was validated."
     try:
         predictor = predictor_of(candidate.fit(everything))
@@ -43,7 +40,7 @@ def refit(
     recent_until = everything.export.as_of if candidate.uses_recent else None
     changed = {"predictor": predictor, "level": level, "validated": model.predictor, "recent_until": recent_until}
     refitted = model.model_copy(update=changed)
-    before, after = (each.probabilities(validation) for each in (model, refitted))
+    before, after = (each.probabilities(validated.rows) for each in (model, refitted))
     change = mean_change(model.outcome, before, after)
     rates = [[float(event.chance(each).mean()) for each in (before, after)] for event in model.outcome.events]
     least, most = policy.material_ratio

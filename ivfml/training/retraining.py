@@ -1,6 +1,6 @@
 """One retraining of one family at one clinic: a challenger, the champion's check, and what should serve next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from ivfml.errors import IvfmlError, NotApplicableError
@@ -10,11 +10,11 @@ from ivfml.models.model import Model
 from ivfml.promotion.policy import family_defaults
 from ivfml.promotion.succession import succeed
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
+from ivfml.training.describing import level_exhibits
+from ivfml.training.fingerprints import fingerprint
 from ivfml.training.job import Job, Trained, train
 from ivfml.training.report import TrainingReport
-from ivfml.training.reporting import level_exhibits
 from ivfml.training.split import TooFewRowsError
-from ivfml.training.versions import fingerprint
 
 _NEWER = timedelta(days=21)
 _MOVED = 0.03
@@ -44,30 +44,24 @@ def retrain(job: Job, champion_report: TrainingReport | None = None) -> Retraini
     catalogue.family(job.family)
     if job.champion:
         catalogue.require(job.champion[1])
+    update = follow(job, champion_report) if champion_report else None
     challenger, final = None, True
     try:
-        challenger = train(job)
+        challenger = train(job, new_level=bool(update))
         judgement, succession = challenger.report.judgement, challenger.report.succession
     except Exception as error:
         # With no challenger the champion must still answer for itself on the new data.
         judgement, final = Judgement(verdict=_verdict(error), reasons=[describe(error)]), isinstance(error, IvfmlError)
-        if job.champion_check is None:
+        if job.champion is None:
             return RetrainingResult(judgement, None, None, None, final)
-        succession = succeed(judgement, job.champion_check.judgement, None, job.policy)
-    update = None
-    if champion_report and not (succession.promote or succession.suspend):
-        update = _update(job, champion_report)
-    check = job.champion_check
-    corrected = (succession.promote or update) and not job.policy.approval_required
-    if check and check.gap and check.gap.contradicts(job.policy) and not (corrected or succession.suspend):
-        reason = f"The champion is withheld until a corrected version serves. {check.gap.finding}"
-        succession = succession.model_copy(update={"suspend": True, "reason": reason})
-    return RetrainingResult(judgement, challenger, succession, update, final)
+        succession = succeed(replace(job.case, new_level=bool(update)))
+    return RetrainingResult(judgement, challenger, succession, update if succession.follow else None, final)
 
 
-def _update(job: Job, report: TrainingReport) -> Trained | None:
-    """Only for a champion whose following of the level has passed the gate."""
-    assert job.champion
+def follow(job: Job, report: TrainingReport) -> Trained | None:
+    """The champion at the clinic's current level, if that is news and its following of the level passed the gate."""
+    if job.champion is None or job.case.champion_fails:
+        return None
     (version, champion), today = job.champion, job.followers.today
     if not (today and champion.level and report.judgement.verdict is Verdict.PASS):
         return None

@@ -1,4 +1,4 @@
-"""Fits every candidate and chooses one, on the training rows alone."""
+"""The first step: fits every candidate and chooses one, on the training rows alone."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -20,8 +20,8 @@ from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.as_known import as_validated
 from ivfml.training.job import Job, train
-from ivfml.training.looking_back import as_validated
 from ivfml.training.report import TrainingReport
 from ivfml.training.split import split_cohort
 

@@ -23,8 +23,8 @@ from ivfml.models.predictors.staged import Staged, Step
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.stats.chances import log_odds
+from ivfml.training.as_known import as_served
 from ivfml.training.job import Job, train
-from ivfml.training.looking_back import as_served
 from ivfml.training.split import split_cohort
 
 pytestmark = pytest.mark.xdist_group("staged")

@@ -22,8 +22,8 @@ from ivfml.operations.upkeep import upgrading
 from ivfml.operations.upkeep.mlflow_agreement import disagreements
 from ivfml.registry.database import FORMATS
 from ivfml.reports.dossier import render_dossier
+from ivfml.training.fingerprints import fingerprint
 from ivfml.training.report import TrainingReport
-from ivfml.training.versions import fingerprint
 from tests.formats.make import patients
 
 MODELS = sorted(Path(__file__).parent.glob("*/*.model.json.gz"))

@@ -13,7 +13,8 @@ from ivfml.operations.opening import DecisionError, NotFoundError, OpenWorkspace
 from ivfml.operations.retraining import registering
 from ivfml.operations.retraining.jobs import FitAnswer
 from ivfml.operations.retraining.planning import Plan, Request
-from ivfml.promotion.verdict import Succession, Verdict
+from ivfml.promotion.succession import Case, succeed
+from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.registry.database import FORMATS, SCHEMA
 from ivfml.registry.entries import Action
 from ivfml.registry.tracking import Tracker
@@ -44,7 +45,12 @@ def challenge(
     against = network.record.champion(*MODEL) if against is ... else against
     lineage = first.result.lineage.model_copy(update={"inputs": str(next(_inputs)), "against": against})
     result = first.result.model_copy(update={"version": None, "verdict": verdict, "lineage": lineage})
-    succession = Succession(promote=promote and verdict is Verdict.PASS, suspend=suspend, reason="As the gate found.")
+    job = plan.fit_job(
+        plan.items[0], {plan.items[0].export.digest: quality.recorded(network, plan.items[0].export, lineage.code)}
+    )
+    champion = Judgement(verdict=Verdict.FAIL if suspend else Verdict.PASS, reasons=[])
+    found = {"stale": job.stale, "outdated": "it is preferred" * promote}
+    succession = succeed(Case(job.policy, Judgement(verdict=verdict, reasons=[]), champion, **found))
     version = first.model_copy(update={"result": result, "fingerprint": fingerprint or lineage.inputs})
     fit = FitAnswer(result=result, challenger=version if model else None, succession=succession)
     return registering.register_result(plan, plan.items[0], fit)

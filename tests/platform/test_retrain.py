@@ -34,10 +34,10 @@ import sys
 if "spawn_main" in " ".join(sys.orig_argv):
     from ivfml.training import job
 
-    def train(order, real=job.train):
+    def train(order, real=job.train, **more):
         if order.family == "transfer":
             float(order.export.cycles["patient_id"].iloc[0])
-        return real(order)
+        return real(order, **more)
 
     job.train = train
 """

@@ -12,7 +12,7 @@ from ivfml.data.outcome import BABIES, BIRTH, Outcome
 from ivfml.families.family import RateLimit
 from ivfml.promotion.gate import judge, judge_champion
 from ivfml.promotion.policy import Policy, policy_for
-from ivfml.promotion.succession import succeed
+from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.validation.assess import assess
 from ivfml.validation.evidence import Estimate, ModelComparison
@@ -243,7 +243,7 @@ def gain(z, events=300):
     ],
 )
 def test_succession(challenger, champion, comparison, uses, promote, suspend):
-    succession = succeed(verdict(challenger), champion, comparison, POLICY, uses)
+    succession = succeed(Case(POLICY, verdict(challenger), champion, comparison, uses))
     assert (succession.promote, succession.suspend) == (promote, suspend)
     assert not suspend or "Because." in succession.reason
 
@@ -265,7 +265,7 @@ def test_a_senseless_policy_is_refused(settings):
 
 @pytest.mark.parametrize(("challenger", "promote"), [(PASS, True), (UNSURE, False)])
 def test_an_outdated_champion_gives_way_to_any_challenger_that_passes(challenger, promote):
-    succession = succeed(verdict(challenger), verdict(PASS), None, POLICY, outdated="its method no longer competes")
+    succession = succeed(Case(POLICY, verdict(challenger), verdict(PASS), outdated="its method no longer competes"))
     assert (succession.promote, succession.suspend) == (promote, False)
 
 

@@ -18,9 +18,9 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
 from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.training.borrowing import borrow, lenders
 from ivfml.training.champion import unseen_by
 from ivfml.training.job import Job, train
-from ivfml.training.network import borrow, lenders
 from ivfml.training.split import TooFewRowsError, split_cohort
 
 pytestmark = pytest.mark.xdist_group("job")

@@ -125,14 +125,11 @@ class World:
         known = list(self.workspace.record.trained(*self.model))
         fingerprint = inputs if same_model_as is None else known[same_model_as % len(known)]
         version = self.first.model_copy(update={"result": result, "fingerprint": fingerprint, "model": "{}"})
-        succession = Succession(promote=passes, suspend=suspends, reason="As the gate found.")
+        succession = Succession(promote=passes, suspend=suspends, wait=waits, reason="As the gate found.")
         item = self.plan.items[0]
-        with pytest.MonkeyPatch.context() as patch:
-            decide = registering.decide
-            patch.setattr(registering, "decide", lambda *given, wait: decide(*given, wait=waits))
-            registering.register_result(
-                self.plan, item, FitAnswer(result=result, challenger=version, succession=succession)
-            )
+        registering.register_result(
+            self.plan, item, FitAnswer(result=result, challenger=version, succession=succession)
+        )
         new = self.standing.decisions[len(before.decisions) :]
         assert not new or self.against == before.champion
         assert all(each.actor == GATE and {each.champion, each.challenger}.isdisjoint(self.turned_down) for each in new)

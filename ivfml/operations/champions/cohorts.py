@@ -20,7 +20,7 @@ from ivfml.models.options import Options
 from ivfml.operations.exports import reading, versions
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
 from ivfml.registry.entries import Lineage, Version
-from ivfml.training.looking_back import as_validated
+from ivfml.training.as_known import as_validated
 from ivfml.training.split import split_cohort
 from ivfml.workspace.snapshot import Snapshot, StoredExport
 

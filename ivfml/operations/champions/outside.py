@@ -17,7 +17,7 @@ from ivfml.operations.champions.cohorts import Origin
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.validating import Validated, assess_in_full
 from ivfml.promotion.gate import judge
-from ivfml.training.identity import same_woman
+from ivfml.training.borrowing import same_woman
 from ivfml.training.scoring import follow_up_limit, safety_limits, score
 from ivfml.validation.evidence import MIN_PATIENTS
 from ivfml.workspace.snapshot import Snapshot

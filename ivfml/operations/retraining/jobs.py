@@ -37,6 +37,8 @@ class FitJob(Frozen):
     """By fingerprint, oldest first."""
     barred: frozenset[str]
     """The fingerprints of the versions that the gate may not bring back."""
+    stale: str
+    """Why the export may change no champion, if the clinic has had a later one."""
 
     @property
     def code(self) -> str:

@@ -125,10 +125,12 @@ class Plan:
             earlier = {key: each for key, each in earlier.items() if item.recorded and each.at < item.recorded.at}
             standing = standing.until(item.recorded.at) if item.recorded else standing
         lending = [check for lender in item.lenders if (check := checks.get(lender.digest)) and check.accepted]
+        own, stale = checks[item.export.digest], item.recorded.stale if item.recorded else ""
         return FitJob(
+            stale=stale if self.request.reproduce else quality.why_stale(self.workspace, item.export, own.report),
             store=self.store,
             family=item.family,
-            own=checks[item.export.digest],
+            own=own,
             lenders=lending,
             options=params.methods_at(item.clinic, item.family),
             lineup=params.lineup_at(item.clinic, item.family),

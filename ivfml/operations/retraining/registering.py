@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from ivfml.operations.champions import monitoring, status
 from ivfml.operations.exports import quality
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.retraining.deciding import decide, rejudge
+from ivfml.operations.retraining.enacting import enact, rejudge
 from ivfml.operations.retraining.jobs import FitAnswer
 from ivfml.operations.retraining.planning import Item, Plan
-from ivfml.promotion.verdict import Succession
 from ivfml.registry.entries import Action, Rejudged, Result, Version
 from ivfml.registry.record import REJUDGED, Note
 from ivfml.workspace import changes
@@ -47,30 +46,25 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
     if plan.request.trial:
         return _tried(plan.workspace, fit)
     record = plan.workspace.record
-    check = quality.recorded(plan.workspace, item.export, item.lineage.code)
-    stale = quality.why_stale(plan.workspace, item.export, check.report) if check and check.accepted else ""
     with record.lock("decide"):
         before, known = record.standing(item.clinic, item.family), record.trained(item.clinic, item.family)
         if fit.succession and fit.result.lineage.against != before.champion:
             return None
         numbers = {fingerprint: result.version for fingerprint, result in known.items()}
         versions = []
-        for each in (fit.challenger, None if stale else fit.update):
+        for each in (fit.challenger, fit.update):
             if each and each.fingerprint not in numbers:
                 numbers[each.fingerprint] = len(numbers) + 1
-                versions.append(_numbered(plan, item, each, len(numbers), stale=bool(stale)))
+                versions.append(_numbered(plan, item, each, len(numbers)))
         number = numbers[fit.challenger.fingerprint] if fit.challenger else None
-        result, after, notes = fit.result.model_copy(update={"version": number, "stale": stale}), before, []
+        result, after, notes = fit.result.model_copy(update={"version": number}), before, []
         if fit.challenger and number and number in before.versions:
             stored = plan.workspace.version(item.clinic, item.family, number)
             notes += _rejudged(stored, result, fit.challenger.report)
             after = after if result.verdict is stored.result.verdict else rejudge(after, result)
         if fit.succession:
-            level = numbers.get(fit.update.fingerprint) if fit.update and not stale else None
-            update = (level, _reason(fit.update)) if fit.update and level else None
-            succession = Succession(promote=False, suspend=False, reason=stale) if stale else fit.succession
-            wait = plan.snapshot.params.policy_at(item.clinic, item.family).approval_required
-            after = decide(after, result, succession, update, wait=wait)
+            update = (numbers[fit.update.fingerprint], _reason(fit.update)) if fit.update else None
+            after = enact(after, result, fit.succession, update)
         for fingerprint, found in fit.watches.items():
             if after.watched and numbers.get(fingerprint) == after.watched:
                 notes.append(monitoring.note(plan.snapshot, item.clinic, item.family, after.watched, found))
@@ -79,8 +73,8 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
     return _row(plan.workspace, result, trained=bool(versions), decisions=[each.action for each in decisions])
 
 
-def _numbered(plan: Plan, item: Item, version: Version, number: int, *, stale: bool) -> Version:
-    result = version.result.model_copy(update={"version": number} | ({"validation_period": None} if stale else {}))
+def _numbered(plan: Plan, item: Item, version: Version, number: int) -> Version:
+    result = version.result.model_copy(update={"version": number})
     return version.model_copy(update={"result": result, "params": dict(_flatten(_params(plan, item, result)))})
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache, partial, wraps
 from typing import TypeVar
 
@@ -23,6 +22,7 @@ from ivfml.operations.exports import reading
 from ivfml.operations.exports.checking import with_families
 from ivfml.operations.exports.quality import ExportCheck
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
+from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import Result, Version
 from ivfml.training.job import Job, Trained
 from ivfml.training.report import Period, TrainingReport
@@ -111,6 +111,8 @@ def fit(job: FitJob) -> FitAnswer:
         network={clinic: export for clinic, export in lent.items() if export},
         champion=(against, Model.from_json(job.champion.model)) if against and job.champion else None,
         barred=job.barred,
+        unrefuted=job.champion.fingerprint if job.champion and job.champion.result.verdict is not Verdict.FAIL else "",
+        stale=job.stale,
         earlier_windows={key: Period(first=first, last=last) for key, (first, last) in job.earlier_windows.items()},
     )
     done = retrain(training, TrainingReport.model_validate_json(job.champion.report) if job.champion else None)
@@ -124,13 +126,14 @@ def fit(job: FitJob) -> FitAnswer:
         reasons=done.judgement.reasons,
         move=clinic.move if predicts_births(catalogue.family(job.family)) else None,
         lineage=job.lineage.model_copy(update={"lenders": lenders, "libraries": libraries()}),
+        stale=job.stale,
         final=done.final,
     )
     challenger = _version(done.challenger, result, _unfitted(done.challenger, job.lineup)) if done.challenger else None
     update = _version(done.update, result, []) if done.update else None
     watches = {}
-    if done.successor and not job.policy.approval_required:
-        watches[done.successor.fingerprint] = watch(replace(training, champion=(0, done.successor.model)), clinic)
+    if done.successor and done.succession and done.succession.replaces_at_once:
+        watches[done.successor.fingerprint] = watch(training.but(champion=(0, done.successor.model)), clinic)
     elif job.champion:
         watches[job.champion.fingerprint] = watch(training, clinic)
     return FitAnswer(
@@ -155,7 +158,7 @@ def _version(trained: Trained, result: Result, remarks: list[str]) -> Version:
         "verdict": report.judgement.verdict,
         "reasons": [*report.judgement.reasons, *remarks],
         "metrics": reportable_metrics(report.evidence.metrics()),
-        "validation_period": None if report.updates else (period.first, period.last),
+        "validation_period": None if report.updates or result.stale else (period.first, period.last),
         "outcomes_until": trained.model.learnt_until,
         "updates": report.updates,
     }

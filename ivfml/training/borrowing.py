@@ -1,10 +1,11 @@
-"""Other clinics' rows, and the candidates that learn from them."""
+"""Other clinics' rows, less the patients who are held out here, and the candidates that learn from them."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from ivfml.data.export import Export
@@ -18,10 +19,27 @@ from ivfml.models.options import Options
 from ivfml.models.predictors.encoding import variables
 from ivfml.models.predictors.features import everything
 from ivfml.models.predictors.predictor import Predictor
-from ivfml.training.identity import same_id
 
 _LEAST_ROWS = 200
 _PATIENTS_PER_CLINIC = 2**32
+# Ages may be whole years.
+_SAME_BIRTH_YEARS = 1.1
+
+
+def same_id(rows: pd.DataFrame, elsewhere: pd.DataFrame) -> pd.Series:
+    """The rows whose patient may also be in `elsewhere`. It misses nobody, and serves where few are held out."""
+    return rows["patient_id"].isin(elsewhere["patient_id"].dropna())
+
+
+def same_woman(rows: pd.DataFrame, elsewhere: pd.DataFrame) -> pd.Series:
+    """As `same_id`, with about the same date of birth too: two clinics may both count their patients from 1."""
+    born = _born(elsewhere).groupby(elsewhere["patient_id"]).first()
+    apart = np.abs(_born(rows) - born.reindex(rows["patient_id"]).to_numpy())
+    return same_id(rows, rows[apart <= _SAME_BIRTH_YEARS])
+
+
+def _born(rows: pd.DataFrame) -> pd.Series:
+    return rows["cycle_date"].dt.year + rows["cycle_date"].dt.day_of_year / 365 - rows["age"]
 
 
 def lenders(cohort: Cohort, network: Mapping[str, Export], options: Options) -> dict[str, Cohort]:

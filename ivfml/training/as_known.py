@@ -11,18 +11,18 @@ from ivfml.models.model import Model
 CATCHING_UP = "In the validation period, in weeks when the level had jumped and was not yet known to have"
 
 
-class LookBack(NamedTuple):
+class AsOf(NamedTuple):
     model: Model
     rows: pd.DataFrame
     """Without the weeks in which the level was catching up. They would fail every model, and say nothing of today."""
 
 
-def as_validated(model: Model, followers: Followers, rows: pd.DataFrame) -> LookBack:
+def as_validated(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
     """The fit to the training period, on later rows."""
     return _since(model.trained_until, _before_refit(model), followers, rows)
 
 
-def as_served(model: Model, followers: Followers, rows: pd.DataFrame) -> LookBack:
+def as_served(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
     """The fit that serves, on rows after its validation period.
 
     If that fit has learnt from the early stages of those very cycles, the validated one answers for it.
@@ -34,10 +34,10 @@ def _before_refit(model: Model) -> Model:
     return model.model_copy(update={"predictor": model.validated or model.predictor})
 
 
-def _since(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> LookBack:
+def _since(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
     follower = followers.since(pd.Timestamp(until)) if len(rows) and model.level else None
     if follower is None:
-        return LookBack(model, rows)
+        return AsOf(model, rows)
     # The control follows the level too, or any model would beat it at a clinic that has changed.
     known = {"level": follower.as_known(model.predictor), "control": follower.as_known(model.control).on(model.control)}
-    return LookBack(model.model_copy(update=known), rows[~follower.catching_up(rows)])
+    return AsOf(model.model_copy(update=known), rows[~follower.catching_up(rows)])

@@ -1,17 +1,12 @@
-"""The gate's decisions on a retraining's versions, in the order in which the record takes them."""
+"""Turns what the gate decided into the record's entries, in the order in which it takes them."""
 
-from ivfml.promotion.verdict import Succession, Verdict
+from ivfml.promotion.verdict import Succession
 from ivfml.registry.entries import GATE, Action, Result, Standing
 
 
-def decide(
-    standing: Standing, challenger: Result, succession: Succession, update: tuple[int, str] | None, *, wait: bool
-) -> Standing:
-    """Apply the gate's decisions on a retraining to a model's standing.
-
-    `update` is a version that only moves the level, with the reason. It and `challenger` may be existing versions.
-    """
-    version, serve = challenger.version, Action.QUEUED if wait else Action.PROMOTED
+def enact(standing: Standing, challenger: Result, succession: Succession, update: tuple[int, str] | None) -> Standing:
+    """`update` is a version that only moves the level, with the reason. It and `challenger` may exist already."""
+    version, serve = challenger.version, Action.QUEUED if succession.wait else Action.PROMOTED
     new = version is not None and version not in standing.versions
     waiting = update[0] if update else None
     promote = succession.promote and _may_serve(standing, version)
@@ -36,18 +31,14 @@ def decide(
 
 
 def _may_serve(standing: Standing, version: int | None) -> bool:
+    """False if it serves or waits already, or a person has set it aside while the worker was fitting."""
     return version not in (standing.champion, standing.challenger) and not standing.barred(version)
 
 
 def rejudge(standing: Standing, result: Result) -> Standing:
     """Record a new verdict on an existing version, after a change of policy or corrected outcomes."""
     assert result.version
-    reason = " ".join([verdict_of(result), *result.reasons])
-    if result.version == standing.champion and result.verdict is Verdict.FAIL:
-        return standing.then(Action.REJUDGED, result.version, GATE, reason).then(
-            Action.SUSPENDED, result.version, GATE, reason
-        )
-    return standing.then(Action.REJUDGED, result.version, GATE, reason)
+    return standing.then(Action.REJUDGED, result.version, GATE, " ".join([verdict_of(result), *result.reasons]))
 
 
 def verdict_of(result: Result) -> str:

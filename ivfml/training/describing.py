@@ -1,0 +1,157 @@
+"""The last step: the report of a training, with the comparisons and charts for its reader. It decides nothing."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ivfml.data.export import Export
+from ivfml.exhibits import Exhibit, Text
+from ivfml.families.family import Fitted, Training
+from ivfml.level.changes import level_chart
+from ivfml.level.following import Follower, Followers
+from ivfml.models.model import Model
+from ivfml.promotion.gate import judge
+from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Succession
+from ivfml.training.as_known import CATCHING_UP
+from ivfml.training.cohort_table import compare_cohorts
+from ivfml.training.refit import Refit
+from ivfml.training.report import CandidateScore, ChampionCheck, RowCount, RowFlow, TrainingReport
+from ivfml.training.scoring import safety_limits, score
+from ivfml.training.selection import Trial
+from ivfml.training.validating import Validated
+from ivfml.validation.assess import assess
+from ivfml.validation.discrimination import auc
+from ivfml.validation.sample_size import development_rows
+
+_STRAYED = (
+    "In the validation period a run of luck moved the clinic's level, which later outcomes show to have been steady. "
+    "The model was therefore validated at the level of its training period."
+)
+
+
+def describe(
+    clinic: str,
+    followers: Followers,
+    validated: Validated,
+    serving: Refit,
+    *,
+    set_aside: Mapping[str, int],
+    lent: list[str],
+    champion: ChampionCheck | None,
+    succession: Succession,
+) -> TrainingReport:
+    """The figures and the decision, without what only a dossier needs."""
+    cohort, split, model = followers.cohort, validated.split, validated.model
+    family, export, then = cohort.family, cohort.export, followers.since(split.until)
+    strayed = [_STRAYED] if then and model.level and then.strayed else []
+    learnt, period = split.periods()
+    return TrainingReport(
+        clinic=clinic,
+        family=family.name,
+        question=cohort.question,
+        intended_use=family.intended_use,
+        out_of_scope=[rule.reason for rule in family.scope(model.options)],
+        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits, *strayed],
+        as_of=export.as_of,
+        has_patient_ids=export.has_patients,
+        flow=_row_flow(export, set_aside, validated),
+        training_period=learnt,
+        validation_period=period,
+        development_rows_needed=None,
+        candidates=[],
+        borrowed_from=lent,
+        window_uses=validated.window_uses,
+        evidence=validated.evidence,
+        judgement=validated.judgement,
+        champion=champion,
+        succession=succession,
+        cohorts=[],
+        exhibits=[],
+        refit=serving.note,
+    )
+
+
+def for_readers(
+    report: TrainingReport,
+    followers: Followers,
+    trials: Sequence[Trial],
+    validated: Validated,
+    serving: Model,
+    policy: Policy,
+) -> TrainingReport:
+    """With each candidate on the validation rows, and the tables and charts."""
+    family, training, model = followers.cohort.family, validated.split.training, validated.model
+    fits = {trial.candidate.name: trial.predictor for trial in trials if trial.predictor}
+    run = Fitted(training, validated.rows, validated.known, validated.predictions, fits)
+    chosen = next(trial for trial in trials if trial.candidate.name == model.candidate)
+    shown = {
+        "development_rows_needed": _rows_needed(training, model, chosen),
+        "candidates": [_score(trial, validated, followers.since(validated.split.until), policy) for trial in trials],
+        "cohorts": [compare_cohorts(training, validated.rows)],
+        "exhibits": list(family.exhibits(run)) if family.exhibits else [],
+        "level": level_exhibits(serving, followers.today) if model.level and followers.today else [],
+    }
+    return report.model_copy(update=shown)
+
+
+def level_exhibits(model: Model, today: Follower) -> list[Exhibit]:
+    gap = today.gap(model.model_copy(update={"level": None}))
+    note = f"The model has learnt from outcomes of transfers up to {model.learnt_until}."
+    if gap:
+        note += f" At the clinic's current level it gives {gap.ratio:.2f} times the births that it would without."
+    if len(today.track.stages) == 1:
+        note += " No pregnancy tests or heartbeats can be used, so a change shows only once births mature."
+    if (today.track.dates.dt.month == today.track.dates.iloc[0].month).all():
+        note += " The export gives only years, so the level moves once a year."
+    return [Text(name="level-used", title="How current it is", note=note), level_chart(today.track)]
+
+
+def _score(trial: Trial, validated: Validated, follower: Follower | None, policy: Policy) -> CandidateScore:
+    model = validated.model
+    evidence = judgement = None
+    if trial.predictor:
+        level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
+        control = follower.as_known(model.control).on(model.control) if follower else model.control
+        rival = model.model_copy(update={"predictor": trial.predictor, "level": level, "control": control})
+        rows, predictions = score(rival, validated.rows)
+        if len(rows):
+            evidence = assess(predictions, curves=False)
+            judgement = judge(evidence, policy, rate_limits=[*safety_limits(rival, predictions), *validated.limits])
+    return CandidateScore(
+        name=trial.candidate.name,
+        label=trial.candidate.label,
+        from_paper=trial.candidate.from_paper,
+        chosen=trial.candidate.name == model.candidate,
+        cross_validated_log_loss=trial.loss,
+        validation=evidence,
+        judgement=judgement,
+        problem=trial.problem,
+    )
+
+
+def _row_flow(export: Export, set_aside: Mapping[str, int], validated: Validated) -> RowFlow:
+    split, settled, scored = validated.split, validated.settled, len(validated.rows)
+    unscored = {
+        CATCHING_UP: len(split.validation) - settled,
+        "In the validation period, but outside what the model can score": settled - scored,
+    }
+    left_out = [*set_aside.items(), *split.left_out.items(), *unscored.items()]
+    return RowFlow(
+        rows_in=len(export.cycles) + sum(set_aside.values()),
+        left_out=[RowCount(reason=reason, rows=rows) for reason, rows in left_out if rows],
+        training=len(split.training.rows),
+        validation=scored,
+    )
+
+
+def _rows_needed(training: Training, model: Model, chosen: Trial) -> int | None:
+    assert chosen.out_of_fold is not None
+    event = training.outcome.events[0]
+    happened = event.happened(training.levels)
+    expected = auc(happened, event.chance(chosen.out_of_fold), training.patients)
+    read = model.predictor.columns
+    parameters = sum(
+        len(each.seen) - 1 if each.column.codes else 1 for each in model.inputs if each.column.name in read
+    )
+    return development_rows(max(parameters, 1), float(np.mean(happened)), expected.value) if expected else None

@@ -1,0 +1,116 @@
+"""The second step: the chosen fit becomes a model, and is judged on later patients whom it has not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ivfml.data.outcome import BABIES
+from ivfml.errors import FitError
+from ivfml.families.cohort import Cohort
+from ivfml.families.family import RateLimit
+from ivfml.families.folds import predictor_of
+from ivfml.level.following import Followers
+from ivfml.models.inputs import describe_inputs
+from ivfml.models.later_transfers import LaterTransfers
+from ivfml.models.model import Model
+from ivfml.models.scope import RowCondition
+from ivfml.models.support import describe_pairs
+from ivfml.promotion.gate import judge
+from ivfml.promotion.policy import Policy
+from ivfml.promotion.verdict import Judgement
+from ivfml.training.as_known import as_validated
+from ivfml.training.fingerprints import fingerprint, window_uses
+from ivfml.training.later_transfers import learn_later_transfers
+from ivfml.training.report import Period
+from ivfml.training.scoring import follow_up_limit, safety_limits, score
+from ivfml.training.second_answer import later_input, with_second_answer
+from ivfml.training.selection import Trial
+from ivfml.training.split import Split, TooFewRowsError
+from ivfml.validation.assess import assess
+from ivfml.validation.evidence import Evidence
+from ivfml.validation.predictions import Predictions
+
+_MOST_CATCHING_UP = 0.5
+
+
+@dataclass(frozen=True)
+class Validated:
+    split: Split
+    model: Model
+    """The fit to the training period, at the clinic's current level."""
+    fingerprint: str
+    known: Model
+    """The same fit, at the level that was known on each cycle's date."""
+    settled: int
+    """How many of the period's rows are of weeks in which the level was not catching up."""
+    rows: pd.DataFrame
+    """Those of them that the model gives a number for."""
+    predictions: Predictions
+    limits: list[RateLimit]
+    """Those that are the same for every candidate."""
+    window_uses: int
+    evidence: Evidence
+    judgement: Judgement
+
+
+def validate(
+    chosen: Trial, split: Split, followers: Followers, policy: Policy, earlier: Mapping[str, Period], *, curves: bool
+) -> Validated:
+    """Only here are later outcomes opened. `earlier` is the periods of earlier challengers, by fingerprint."""
+    cohort, training = followers.cohort, split.training
+    model = _freeze(cohort, chosen, split)
+    if not model.predictor.fixed and followers.since(split.until) and followers.today:
+        model = model.model_copy(update={"level": followers.today.level(model.predictor)})
+    known, settled = as_validated(model, followers, split.validation)
+    rows, predictions = score(known, settled)
+    if rows.empty:
+        raise TooFewRowsError("The model can score none of the validation rows: an input that it needs is blank.")
+    identity = fingerprint(model)
+    uses = window_uses(identity, split.periods()[1], earlier)
+    limits = [*follow_up_limit(cohort, split.until, training.options.validation.max_lost), *_unsettled(split, settled)]
+    evidence = assess(predictions, seed=training.seed, curves=curves)
+    judgement = judge(evidence, policy, rate_limits=[*safety_limits(known, predictions), *limits], window_uses=uses)
+    return Validated(split, model, identity, known, len(settled), rows, predictions, limits, uses, evidence, judgement)
+
+
+def _unsettled(split: Split, settled: pd.DataFrame) -> list[RateLimit]:
+    """A level that is always catching up has not been shown to follow the clinic."""
+    rows, left_out = len(split.validation), len(split.validation) - len(settled)
+    label = "Validation cycles in which the level was catching up"
+    return [RateLimit("catching_up", label, left_out, rows, _MOST_CATCHING_UP)] if left_out else []
+
+
+def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
+    family, training, predictor = cohort.family, split.training, chosen.predictor
+    assert predictor is not None
+    recorded = cohort.export.columns
+    if late := [
+        name for name in predictor.columns & recorded.keys() if not recorded[name].moment.known_by(family.moment)
+    ]:
+        raise FitError(f"{chosen.candidate.label} reads columns that are not known in time: {', '.join(sorted(late))}.")
+    scope, predictor = tuple(family.scope(training.options)), with_second_answer(family, training, predictor)
+    inputs = describe_inputs(
+        predictor,
+        family.outcome.events[0],
+        training.cycles,
+        training.export,
+        moment=family.moment,
+        requires=family.requires,
+        scope_reads=[name for rule in scope for name in rule.reads],
+    )
+    return Model(
+        family=family.name,
+        candidate=chosen.candidate.name,
+        outcome=family.outcome,
+        caveat=cohort.caveat,
+        options=training.options,
+        scope=scope if all(isinstance(rule.applies, RowCondition) for rule in scope) else None,
+        inputs=[*inputs, *later_input(family, training, predictor)],
+        pairs=describe_pairs(inputs, training.cycles),
+        predictor=predictor,
+        control=predictor_of(family.control.fit(training)),
+        trained_until=split.until.date(),
+        validated_until=split.last.date(),
+        later_transfers=learn_later_transfers(training, predictor) if family.outcome == BABIES else LaterTransfers(),
+    )
