@@ -46,13 +46,12 @@ def test_the_cdcs_three_examples(earlier, diagnoses, chance):
 
 
 def test_each_row_takes_its_own_cdc_formula_and_a_blank_bmi_the_median():
-    patients = [{"previous_cycles": 0, "bmi": None}, {"age": 44, "donor_eggs": 1, "diagnosis": "tubal"}]
+    patients = [{"previous_cycles": 0, "bmi": None}, {"age": 44, "donor_eggs": 1, "diagnosis": "tubal"}, {"bmi": 60}]
     chances = Published(model=CDC, typical={"bmi": 22.8}).probabilities(
         patients_from([PATIENT | each for each in patients]).cycles
     )
-    donor = -0.4033333 + 0.02185135 * 44 - 0.000087 * 44**2.377287 + 0.03918024 * 22.8 - 0.0008828 * 22.8**2
-    donor += -0.2662897 - 0.0980307 + 0.06581205
-    assert chances[:, 1] == pytest.approx([0.5983, 1 / (1 + np.exp(-donor))], abs=0.00005)
+    # The CDC has no formula for a retrieval of donor eggs, nor for so high a BMI.
+    assert chances[:, 1] == pytest.approx([0.5983, np.nan, np.nan], abs=0.00005, nan_ok=True)
 
 
 def test_a_teams_model_joins_the_comparators_and_is_stored_by_content(own):

@@ -25,6 +25,7 @@ _NOTE = (
     "of eggs or have no mature outcome yet are taken to do as well as those who went on. 'Birth so far' counts them "
     f"as no birth. A figure needs {_FEWEST_AT_RISK} patients at that retrieval."
 )
+_SAME_ROWS = "Cross-validated by patient. Own AUC is that of the clinic's own regression on the same retrievals."
 
 
 def exhibits(fitted: Fitted) -> list[Exhibit]:
@@ -102,7 +103,8 @@ def _cumulative(name: str, title: str, first: pd.DataFrame, outcomes: Floats, pr
 
 
 def _against_published(training: Training) -> Table:
-    chances, problems = {"This clinic's own regression": fit_everything(training).out_of_fold}, []
+    own = fit_everything(training).out_of_fold
+    chances, problems = {"This clinic's own regression": own}, []
     for candidate in comparators(training.options.of(PreTreatmentOptions)):
         try:
             chances[candidate.label] = cross_validate(candidate.fit, training)
@@ -114,12 +116,14 @@ def _against_published(training: Training) -> Table:
         born, chance = training.levels[scored], probabilities[scored, 1]
         if area := auc(born == 1, chance, training.patients[scored]):
             loss = float(row_log_loss(born, probabilities[scored]).mean())
-            rows.append([label, len(born), area.value, area.low, area.high, float(born.sum() / chance.sum()), loss])
+            rival = auc(born == 1, own[scored, 1], training.patients[scored])
+            figures = area.value, area.low, area.high, float(born.sum() / chance.sum()), loss
+            rows.append([label, len(born), *figures, rival.value if rival else None])
     return Table(
         name="published-models",
         title="Published models on this clinic's retrievals",
-        note=" ".join(["Cross-validated by patient.", *problems]),
-        columns=["Model", "Retrievals", "AUC", "AUC low", "AUC high", "Observed / expected", "Log loss"],
+        note=" ".join([_SAME_ROWS, *problems]),
+        columns=["Model", "Retrievals", "AUC", "AUC low", "AUC high", "Observed / expected", "Log loss", "Own AUC"],
         rows=rows,
         counts=["Retrievals"],
     )

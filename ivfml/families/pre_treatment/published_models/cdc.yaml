@@ -1,42 +1,13 @@
 # The first-retrieval coefficients, from two third-party transcriptions that agree.
 # A blank diagnosis is the estimator's "reason not known". Any earlier cycle is its "prior IVF".
+# Its donor formulas are left out: they are for one transfer, not a retrieval. It takes a BMI of 17 to 45.
 format_version: 1
 name: cdc
 label: CDC IVF Success Estimator
 source: Gaskins et al. 2023, doi 10.1016/j.ajog.2023.01.014
 
 formulas:
-  - when: {donor_eggs: yes, diagnosis: null}
-    intercept: -0.20316
-    terms:
-      - {column: age, coefficient: 0.012644}
-      - {column: age, power: 2.377287, coefficient: -0.00006}
-      - {column: bmi, coefficient: 0.032267}
-      - {column: bmi, power: 2, coefficient: -0.00084}
-      - {when: {previous_pregnancies: 1}, coefficient: -0.11476}
-      - {when: {previous_pregnancies: {at_least: 2}}, coefficient: -0.11943}
-      - {when: {previous_births: 1}, coefficient: 0.074343}
-      - {when: {previous_births: {at_least: 2}}, coefficient: 0.039223}
-  - when: {donor_eggs: yes}
-    intercept: -0.4033333
-    terms:
-      - {column: age, coefficient: 0.02185135}
-      - {column: age, power: 2.377287, coefficient: -0.000087}
-      - {column: bmi, coefficient: 0.03918024}
-      - {column: bmi, power: 2, coefficient: -0.0008828}
-      - {when: {diagnosis: tubal}, coefficient: -0.2662897}
-      - {when: {diagnosis: male}, coefficient: -0.0508467}
-      - {when: {diagnosis: endometriosis}, coefficient: -0.0203064}
-      - {when: {diagnosis: anovulatory}, coefficient: 0.09520576}
-      - {when: {diagnosis: diminished_reserve}, coefficient: -0.0550674}
-      - {when: {diagnosis: uterine}, coefficient: -0.1485842}
-      - {when: {diagnosis: other}, coefficient: -0.024112}
-      - {when: {diagnosis: unexplained}, coefficient: -0.1974379}
-      - {when: {previous_pregnancies: 1}, coefficient: -0.0980307}
-      - {when: {previous_pregnancies: {at_least: 2}}, coefficient: -0.1001531}
-      - {when: {previous_births: 1}, coefficient: 0.06581205}
-      - {when: {previous_births: {at_least: 2}}, coefficient: 0.05371457}
-  - when: {donor_eggs: no, previous_cycles: {at_least: 1}, diagnosis: null}
+  - when: {donor_eggs: no, bmi: &bmi {at_least: 17, below: 45.05}, previous_cycles: {at_least: 1}, diagnosis: null}
     intercept: -8.641603
     terms:
       - {column: age, coefficient: 0.40532864}
@@ -47,7 +18,7 @@ formulas:
       - {when: {previous_pregnancies: {at_least: 2}}, coefficient: 0.17098727}
       - {when: {previous_births: 1}, coefficient: 0.36910534}
       - {when: {previous_births: {at_least: 2}}, coefficient: 0.25715519}
-  - when: {donor_eggs: no, previous_cycles: {at_least: 1}}
+  - when: {donor_eggs: no, bmi: *bmi, previous_cycles: {at_least: 1}}
     intercept: -8.102508
     terms:
       - {column: age, coefficient: 0.37506646}
@@ -66,7 +37,7 @@ formulas:
       - {when: {previous_pregnancies: {at_least: 2}}, coefficient: 0.16420575}
       - {when: {previous_births: 1}, coefficient: 0.32698183}
       - {when: {previous_births: {at_least: 2}}, coefficient: 0.21325721}
-  - when: {donor_eggs: no, previous_cycles: 0, diagnosis: null}
+  - when: {donor_eggs: no, bmi: *bmi, previous_cycles: 0, diagnosis: null}
     intercept: -7.5545223
     terms:
       - {column: age, coefficient: 0.37931798}
@@ -77,7 +48,7 @@ formulas:
       - {when: {previous_pregnancies: {at_least: 2}}, coefficient: -0.054699}
       - {when: {previous_births: 1}, coefficient: 0.16421628}
       - {when: {previous_births: {at_least: 2}}, coefficient: 0.05435658}
-  - when: {donor_eggs: no, previous_cycles: 0}
+  - when: {donor_eggs: no, bmi: *bmi, previous_cycles: 0}
     intercept: -6.8392144
     terms:
       - {column: age, coefficient: 0.3347309}
