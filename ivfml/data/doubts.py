@@ -50,7 +50,10 @@ def unknowns(draft: Draft) -> Iterator[Doubt]:
 def other_units(draft: Draft) -> Iterator[Doubt]:
     """Columns whose numbers without a unit look, taken together, as if they were in another."""
     for name, (low, high, other) in USUAL_MEDIANS.items():
-        if name not in draft.values or len(draft) < _SUSPICIOUS or draft.layout.columns[name].unit:
+        if name not in draft.values or len(draft) < _SUSPICIOUS:
+            continue
+        mapping = draft.layout.columns[name].weight if name == "bmi" else draft.layout.columns[name]
+        if not mapping or mapping.unit:
             continue
         values, unit = draft[name], draft.schema[name].unit
         if not (values > (high or np.inf)).any() and not (values < (low or 0)).any():
@@ -60,6 +63,7 @@ def other_units(draft: Draft) -> Iterator[Doubt]:
         if distinct >= _SUSPICIOUS and not (low or 0) <= np.median(values[bare]) <= (high or np.inf):
             fault = f"the table's values are implausible in {unit}, and look like {other}"
             remedy = f"Write the unit after each number, or in the header, such as '{name} ({other})'."
+            remedy = "State the weight's `unit` in the layout file." if name == "bmi" else remedy
             severity = Severity.REFUSAL if distinct >= _SURE else Severity.CAUTION
             yield Doubt(Notice.of_field(Code.DOUBTFUL_UNIT, (name,), fault, remedy, severity), bare, (name,))
 

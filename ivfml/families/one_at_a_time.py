@@ -97,5 +97,5 @@ def _likely_day(rows: Cycles, embryo: str) -> Floats:
     """The first embryo's day, unless the stage rules it out: the spares of a day-3 transfer are often blastocysts."""
     first = rows["embryo_day"]
     blastocyst = rows.coded(embryo, lambda grade: parts(grade).stage.isdecimal()) == 1
-    cleavage = rows.coded(embryo, lambda grade: parts(grade).cells > 6) == 1
+    cleavage = rows.coded(embryo, lambda grade: parts(grade).cells > 0) == 1
     return np.select([blastocyst & (first <= 3), cleavage & (first >= 5)], [5.0, 3.0], first)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ivfml.arrays import Floats, Integers
 from ivfml.data.checks.history_rules import row_hashes
-from ivfml.data.checks.rules import Rule
+from ivfml.data.checks.rules import Rule, where
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.quality import Handling
 from ivfml.data.read.cells import known
@@ -18,13 +18,17 @@ from ivfml.data.schema import Kind
 MAX_CATEGORIES = 50
 ENOUGH, _ENOUGH_FOR_A_BIRTH = 30, 100
 STATE_UNIT = "State the file's unit under `unit` in a layout file."
-# No clinic's median lies outside these, but the usual other unit does.
-_USUAL_MEDIANS = {
-    "amh": (0.1, 8, "pmol/L"),
-    "gonadotropin_iu": (100, None, "ampoules"),
+# No clinic's median lies outside these, but the usual mistake does. A handful of new patients' may.
+_CLINIC_MEDIANS = {
+    "amh": (0.4, 8, "pmol/L, or ng/mL that was converted as if it were"),
+    "bmi": (18, 38, "weights in the wrong unit, such as pounds for kilograms"),
+    "gonadotropin_iu": (400, None, "ampoules or a daily dose"),
     "endometrium_mm": (3, None, "cm"),
     "infertility_years": (None, 12, "months"),
+    "hcg14": (30, None, "IU/mL"),
+    "hcg21": (30, None, "IU/mL"),
 }
+_RUN, _SEVERAL, _MOST_CODES = 60, 5, 0.03
 # An AMH of 0 can be a real result under the assay's limit.
 _CODES_FOR_MISSING = (
     *((name, 99, Handling.REFUSE) for name in ("amh", "fsh", "afc", "oocytes")),
@@ -82,15 +86,9 @@ def plausibility(draft: Draft) -> Iterator[Gauge]:
     yield from _codes_for_missing(draft)
     if "patient_id" in draft.values:
         yield _respelt_ids(draft)
-    for name, (low, high, other) in _USUAL_MEDIANS.items():
-        if name in draft.values:
-            what = f"the median is implausible in {draft.schema[name].unit}, and looks like {other}"
-            yield gauge(f"{name}.unit", name, median_positive(draft[name]), what, STATE_UNIT, low=low, high=high)
-    for name in filter(draft.values.__contains__, _STEADY):
-        medians = [median for rows in by_year if (median := median_positive(draft[name][rows])) > 0]
-        fold = fold_change(min(medians), max(medians)) if len(medians) > 1 else np.nan
-        what = f"the median differs {fold:.1f}-fold between years, as if the unit changed"
-        yield gauge(f"{name}.one_unit", name, fold, what, "Convert the column to one unit.", high=3)
+    in_order = np.argsort(draft["cycle_date"].astype("M8[M]").astype(np.int16), kind="stable")
+    yield from (_unit(draft, name, in_order) for name in _CLINIC_MEDIANS if name in draft.values)
+    yield from (_one_unit(name, draft[name], by_year) for name in _STEADY if name in draft.values)
     for name, column in draft.schema.items():
         if column.kind is Kind.CATEGORY and not column.codes and name in draft.values:
             what = f"more than {MAX_CATEGORIES} different values, like free text or an id"
@@ -98,6 +96,40 @@ def plausibility(draft: Draft) -> Iterator[Gauge]:
             yield gauge(f"{name}.categories", name, distinct, what, "Group them with `codes`.", high=MAX_CATEGORIES)
     if len(draft.places.files) > 1 and not draft.values.keys() & {"cycle_id", "patient_id"}:
         yield _overlap(draft)
+
+
+def _median_limits(values: Floats) -> Floats:
+    """The median, between values about 1.5 standard errors below and above it."""
+    reach = 0.75 / np.sqrt(len(values))
+    return np.quantile(values, [0.5 - reach, 0.5, 0.5 + reach])
+
+
+def _unit(draft: Draft, name: str, in_order: Integers) -> Gauge:
+    """Judges the whole column and each run of cycles, since a unit may have changed only lately."""
+    low, high, mistake = _CLINIC_MEDIANS[name]
+    # Only a pregnancy has a usual hCG.
+    values = (np.where(draft["live_births"] > 0, draft[name], 0) if name.startswith("hcg") else draft[name])[in_order]
+    values = values[values > 0]
+    ends = low or 0, high or np.inf
+    # Of the medians that chance allows, the most plausible is judged.
+    under, median, over = _median_limits(values) if len(values) >= ENOUGH else np.full(3, np.nan)
+    median, when = np.clip(np.clip(median, *ends), under, over), ""
+    if len(values) >= _RUN and ends[0] <= median <= ends[1]:
+        # A run is judged by its quartiles, since among many runs chance would carry some median out.
+        runs = np.sort(values[len(values) % _RUN :].reshape(-1, _RUN))
+        lowest, highest = runs[:, 3 * _RUN // 4].min(), runs[:, _RUN // 4].max()
+        median, when = lowest if lowest < ends[0] else max(highest, median), " of one period"
+    what = f"the median{when} is implausible in {draft.schema[name].unit}, and looks like {mistake}"
+    remedy = "Convert the column to one unit." if when else STATE_UNIT
+    return gauge(f"{name}.unit", name, median, what, remedy, low=low, high=high)
+
+
+def _one_unit(name: str, values: Floats, by_year: list[Integers]) -> Gauge:
+    years = [each[each > 0] for each in map(values.take, by_year)]
+    limits = [_median_limits(each) for each in years if len(each) >= ENOUGH]
+    lows, medians, highs = np.transpose(limits) if len(limits) > 1 else np.full((3, 1), np.nan)
+    what = f"the median differs {medians.max() / medians.min():.1f}-fold between years, as if the unit changed"
+    return gauge(f"{name}.one_unit", name, lows.max() / highs.min(), what, "Convert the column to one unit.", high=3)
 
 
 def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:
@@ -127,14 +159,31 @@ def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:
     )
 
 
+def _share_coded(values: Floats, code: int) -> float:
+    """0 for a few strays."""
+    count = np.count_nonzero(values == code)
+    return share(count * (count >= _SEVERAL), known(values).sum(), ENOUGH)
+
+
+def _stray_code(name: str, code: int) -> Rule:
+    def strays(draft: Draft) -> Floats:
+        return where(known(draft[name]), (draft[name] == code) & (not _share_coded(draft[name], code) > _MOST_CODES))
+
+    what, remedy = f"{code}, which usually stands for not measured", "Leave it blank if it was not measured."
+    return Rule(f"{name}.stray_{code}", Handling.BLANK, (name,), what, remedy, strays)
+
+
+STRAY_CODES = tuple(_stray_code(name, code) for name, code, action in _CODES_FOR_MISSING if action is Handling.REFUSE)
+"""Blank the codes that are too few to refuse the export."""
+
+
 def _codes_for_missing(draft: Draft) -> Iterator[Gauge]:
     for name, code, action in _CODES_FOR_MISSING:
         if name in draft.values:
-            rows = np.flatnonzero(draft[name] == code)
-            part = share(len(rows), known(draft[name]).sum(), ENOUGH)
+            rows, part = np.flatnonzero(draft[name] == code), _share_coded(draft[name], code)
             what = f"{part:.0%} of the values are {code}, which may stand for not measured"
             remedy = f"If so, list {code} under this column's `missing` in a layout file."
-            yield gauge(f"{name}.not_{code}", name, part, what, remedy, high=0.03, action=action, rows=rows)
+            yield gauge(f"{name}.not_{code}", name, part, what, remedy, high=_MOST_CODES, action=action, rows=rows)
 
 
 def _respelt_ids(draft: Draft) -> Gauge:

@@ -1,6 +1,5 @@
 """Contradictions that refuse a new patient. An export keeps such rows: it may lack the column that explains them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,13 +7,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ivfml.arrays import Floats, Mask
-from ivfml.data import grades
-from ivfml.data.checks.row_rules import GRADED_ON_ITS_DAY, among, no_more
+from ivfml.data.checks.row_rules import GRADED_ON_ITS_DAY, STAGE_OF_ITS_DAY, among, no_more
 from ivfml.data.checks.rules import Rule, where
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.quality import Handling
 from ivfml.data.read.cells import as_mask
-from ivfml.data.schema import GRADES
 
 _YOUNGEST_FERTILE = 12
 _OLDEST_USUAL_DONOR = 35
@@ -42,26 +39,6 @@ def _embryos_beyond_eggs(draft: Draft) -> Floats:
     eggs[draft.at_least("embryos_transferred") > draft.at_most("oocytes")] = np.nan
     embryos = np.nansum([draft.at_least("embryos_transferred"), draft.at_least("embryos_frozen")], axis=0)
     return where(~among(draft, "cycle_type", "frozen"), embryos - eggs)
-
-
-def _all_graded(draft: Draft, test: Callable[[grades.Grade], bool]) -> Mask:
-    """The rows that have a grade, and whose every grade passes the test. A transfer of mixed stages does not."""
-    some_pass, some_fail = np.zeros((2, len(draft)), bool)
-    for name in draft.values.keys() & GRADES:
-        # A grade that still names a day, as "D6 4AB" does, is found by another rule.
-        passes = draft.values[name].passes(lambda grade: " " not in grade and test(grades.parts(grade)))
-        some_pass |= passes
-        some_fail |= draft.values[name].known & ~passes
-    all_pass: Mask = some_pass & ~some_fail
-    return all_pass
-
-
-def _stage_of_another_day(draft: Draft) -> Floats:
-    day = draft["embryo_day"]
-    early = (day <= 3) & _all_graded(draft, lambda grade: grade.stage.isdecimal())
-    # With up to six cells, "4A" may be a blastocyst's expansion and one letter.
-    late = (day >= 5) & _all_graded(draft, lambda grade: grade.cells > 6)
-    return where(early | late, day)
 
 
 def _her_age_as_the_donors(draft: Draft) -> Floats:
@@ -109,14 +86,7 @@ PATIENT_RULES = (
         _her_age_as_the_donors,
         high=_OLDEST_USUAL_DONOR,
     ),
-    Rule(
-        "stage_of_its_day",
-        Handling.REFUSE,
-        ("embryo_day",),
-        "does not fit the grade: a blastocyst is of day 4 or later, and a count of cells is for day 4 or earlier",
-        _COMPARE,
-        _stage_of_another_day,
-    ),
+    replace(STAGE_OF_ITS_DAY, action=Handling.REFUSE),
     _no_more("eight_cell_embryos", "fertilized", "more eight-cell embryos than fertilized eggs", _EVERY_EGG),
     _no_more("blastocysts", "fertilized", "more blastocysts than fertilized eggs", _EVERY_EGG),
     Rule(

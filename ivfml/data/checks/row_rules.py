@@ -1,10 +1,12 @@
 """Rules across the columns of one cycle."""
 
+from collections.abc import Callable
 from datetime import date
 
 import numpy as np
 
 from ivfml.arrays import Floats, Mask
+from ivfml.data import grades
 from ivfml.data.checks.rules import Rule, days, where
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.layouts.grade_days import days_in_grades
@@ -76,6 +78,34 @@ def _graded_on_another_day(draft: Draft) -> Floats:
     return least
 
 
+def _all_graded(draft: Draft, test: Callable[[grades.Grade], bool]) -> Mask:
+    """The rows that have a grade, and whose every grade passes the test. A transfer of mixed stages does not."""
+    some_pass, some_fail = np.zeros((2, len(draft)), bool)
+    for name in draft.values.keys() & GRADES:
+        # A grade that still names a day, as "D6 4AB" does, is found by another rule.
+        passes = draft.values[name].passes(lambda grade: " " not in grade and test(grades.parts(grade)))
+        some_pass |= passes
+        some_fail |= draft.values[name].known & ~passes
+    all_pass: Mask = some_pass & ~some_fail
+    return all_pass
+
+
+def _stage_of_another_day(draft: Draft) -> Floats:
+    day = draft["embryo_day"]
+    early = (day <= 3) & _all_graded(draft, lambda grade: grade.stage.isdecimal())
+    late = (day >= grades.BLASTOCYST_DAY) & _all_graded(draft, lambda grade: grade.stage == grades.CLEAVAGE)
+    return where(known(day), early | late)
+
+
+STAGE_OF_ITS_DAY = Rule(
+    "stage_of_its_day",
+    Handling.BLANK,
+    ("embryo_day",),
+    "does not fit the grade: a blastocyst is of day 4 or later, and a count of cells is for day 4 or earlier",
+    _COMPARE,
+    _stage_of_another_day,
+    blanks=GRADES,
+)
 GRADED_ON_ITS_DAY = Rule(
     "graded_on_its_day",
     Handling.WARN,
@@ -210,6 +240,7 @@ ROW_RULES = (
         needs=GRADES[:1],
     ),
     GRADED_ON_ITS_DAY,
+    STAGE_OF_ITS_DAY,
 )
 
 

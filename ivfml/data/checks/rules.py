@@ -11,7 +11,7 @@ import numpy as np
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.quality import Handling
-from ivfml.data.read.cell_faults import FATAL_FAULTS, explain_fault
+from ivfml.data.read.cell_faults import explain_fault, is_fatal
 from ivfml.data.read.cells import Fault
 from ivfml.data.schema import DETAIL, Column, Kind
 
@@ -32,6 +32,8 @@ class Rule:
     high: float | None = 0
     needs: tuple[str, ...] = ()
     """Further columns without which there is nothing to check."""
+    blanks: tuple[str, ...] = ()
+    """What it blanks, if not `columns`."""
     bounds_values: bool = False
     """The measure is the first column itself, so that Great Expectations can run the rule as it stands."""
 
@@ -69,7 +71,8 @@ def causes(rule: Rule, draft: Draft, broken: Integers) -> Iterator[tuple[Integer
         return
     faults = draft.values[rule.columns[0]].every_fault[broken]
     for fault in map(Fault, np.unique(faults)):
-        yield broken[faults == fault], *explain_fault(fault, draft.schema[rule.columns[0]]), fault in FATAL_FAULTS
+        rows = broken[faults == fault]
+        yield rows, *explain_fault(fault, draft.schema[rule.columns[0]]), is_fatal(fault, len(rows), len(draft))
 
 
 @cache

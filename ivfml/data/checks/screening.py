@@ -8,7 +8,7 @@ import numpy as np
 
 from ivfml.arrays import Integers, Mask
 from ivfml.data.checks.dating import as_of_near_last_cycle, latest_date, pending_left_blank
-from ivfml.data.checks.export_rules import Gauge, gauge, plausibility
+from ivfml.data.checks.export_rules import STRAY_CODES, Gauge, gauge, plausibility
 from ivfml.data.checks.history_rules import REPEAT, PatientTimeline
 from ivfml.data.checks.identity import Others, identity_gauges
 from ivfml.data.checks.previous_rules import cycles_kept, values_kept
@@ -109,7 +109,7 @@ class Screening:
                 # A bad value is blanked at once, or later rules would blame the sound values that they compare with it.
                 self.draft.blank(column, rows)
         elif rule.action is Handling.BLANK:
-            for name in rule.columns:
+            for name in filter(self.draft.values.__contains__, rule.blanks or rule.columns):
                 self.draft.blank(name, rows)
                 self.blanked[name] = np.union1d(self.blanked.get(name, rows), rows)
 
@@ -174,7 +174,7 @@ def screen(
         return Checked(run.quality(as_of, stopped_early=True))
     latest = latest_date(draft)
     stated, as_of = as_of is not None, as_of or latest
-    run.apply([*ROW_RULES, *calendar_rules(as_of, stated=stated)])
+    run.apply([*ROW_RULES, *STRAY_CODES, *calendar_rules(as_of, stated=stated)])
     run.apply(PatientTimeline(draft, run.sound.copy()).rules())
     if own_rules:
         own_rules(run)

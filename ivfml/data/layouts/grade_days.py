@@ -1,4 +1,4 @@
-"""Moves the day that is written in a grade, as in "D5 4AB", to `embryo_day`."""
+"""Reconciles grades with `embryo_day`: "D5 4AB" gives the day, and the day says what "4B" is."""
 
 from dataclasses import replace
 
@@ -7,24 +7,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivfml.arrays import Floats
+from ivfml.data.grades import ONE_LETTER, on_day
 from ivfml.data.layouts.draft import Draft
-from ivfml.data.read.cells import Values
+from ivfml.data.read.cells import TEXT, Fault, Values
 from ivfml.data.schema import GRADES
 
 
 def move_days(draft: Draft) -> None:
     """A blank day takes the first graded embryo's. Grades that all deny the day keep theirs, for a rule to find."""
     stated = days_in_grades(draft)
-    if not stated:
-        return
-    day = draft.values.get("embryo_day") or Values.blank(draft.schema["embryo_day"], len(draft))
     for days in stated.values():
-        day = day.where(day.filled, Values(days))
-    draft.values["embryo_day"] = day
-    agreed = pa.array(np.any([days == day.data for days in stated.values()], axis=0))
-    for name in stated:
-        plain = pc.replace_substring_regex(draft[name], r"^D\d ", "")
-        draft.values[name] = replace(draft.values[name], data=pc.if_else(agreed, plain, draft[name]))
+        day = draft.values.get("embryo_day")
+        draft.values["embryo_day"] = day.where(day.filled, Values(days)) if day else Values(days)
+    for name in filter(draft.values.__contains__, GRADES):
+        draft.values[name] = _staged(draft.values[name], draft)
+    if stated:
+        agreed = pa.array(np.any([days == draft["embryo_day"] for days in stated.values()], axis=0))
+        for name in stated:
+            plain = pc.replace_substring_regex(draft[name], r"^D\d ", "")
+            draft.values[name] = replace(draft.values[name], data=pc.if_else(agreed, plain, draft[name]))
+
+
+def _staged(grades: Values, draft: Draft) -> Values:
+    """Without a day, a grade that could be of either stage is unreadable."""
+    doubtful = grades.passes(lambda grade: bool(ONE_LETTER.fullmatch(grade)))
+    if not doubtful.any():
+        return grades
+    days = draft["embryo_day"]
+    read = map(on_day, grades.data.filter(doubtful).to_pylist(), days[doubtful].tolist())
+    staged = replace(grades, data=pc.replace_with_mask(grades.data, pa.array(doubtful), pa.array(read, TEXT)))
+    undated = doubtful & np.isnan(days) & ~grades.passes(lambda grade: "CELL" in grade)
+    return staged.where(~undated, Values(pa.nulls(len(days), TEXT), undated * np.int8(Fault.CELLS_OR_EXPANSION)))
 
 
 def days_in_grades(draft: Draft) -> dict[str, Floats]:

@@ -10,7 +10,7 @@ from ivfml.data.layouts.column_mapping import ColumnMapping, Condition
 from ivfml.data.layouts.draft import Draft, Places
 from ivfml.data.layouts.mapper import ANY_NUMBER, Mapper
 from ivfml.data.quality import Handling, Problem
-from ivfml.data.read.cell_faults import FATAL_FAULTS, explain_fault
+from ivfml.data.read.cell_faults import explain_fault, is_fatal
 from ivfml.data.read.cells import Fault, Values, positions_in
 from ivfml.data.read.sheet import Sheet
 from ivfml.data.schema import COLUMNS, GRADES, MAX_EMBRYOS, Column
@@ -19,6 +19,7 @@ from ivfml.errors import ExportRefusedError
 # The days after transfer from which a result may stand for day 14 or day 21. Its true day is kept beside it.
 HCG_DAYS = {"hcg14": (14, 9, 17), "hcg21": (21, 18, 28)}
 _MAX_UNUSABLE = 0.2
+_MANY_EMBRYOS, _SELDOM = 4, 0.05
 
 
 class _LongTable:
@@ -34,7 +35,8 @@ class _LongTable:
     def read(self, mapping: ColumnMapping, column: Column) -> Values:
         values = Values.joined([mapper.values(mapping, column) for mapper in self.mappers]).take(self.kept)
         for fault in map(Fault, np.unique(values.every_fault[values.every_fault > 0])):
-            self.report("readable", values.every_fault == fault, *explain_fault(fault, column), fault in FATAL_FAULTS)
+            rows = values.every_fault == fault
+            self.report("readable", rows, *explain_fault(fault, column), is_fatal(fault, int(rows.sum()), len(rows)))
         return values
 
     def report(self, rule: str, rows: Mask, what: str, remedy: str, fatal: bool = False) -> None:
@@ -87,19 +89,23 @@ def add_embryos(draft: Draft, sheets: Sequence[Sheet]) -> None:
     if layout.order:
         embryos = embryos.iloc[np.argsort(table.read(layout.order, ANY_NUMBER).data[embryos.index], kind="stable")]
     position = embryos.groupby("cycle").cumcount()
+    counts = np.bincount(embryos["cycle"], minlength=len(draft))
     if len(excess := position.index[position >= MAX_EMBRYOS].sort_values()):
-        file, rows = next(iter(table.places.rows(excess.to_numpy()).items()))
-        raise ExportRefusedError(
-            f"{file}, row {rows[0]}: the limit is {MAX_EMBRYOS} embryos in a transfer. "
-            "If the table lists embryos that were not transferred, select the others with `embryos.when`."
-        )
+        what = f"the limit is {MAX_EMBRYOS} embryos in a transfer"
+        remedy = "If the table lists embryos that were not transferred, select the others with `embryos.when`."
+        if np.mean(counts[counts > 0] > _MANY_EMBRYOS) > _SELDOM:
+            file, rows = next(iter(table.places.rows(excess.to_numpy()).items()))
+            raise ExportRefusedError(f"{file}, row {rows[0]}: {what}. {remedy}")
+        table.report("limit", np.isin(np.arange(len(cycles)), excess), what, remedy)
     for rank, name in enumerate(GRADES):
         chosen = embryos[position == rank]
         table.store(name, grades, chosen["cycle"].to_numpy(), chosen.index.to_numpy())
-    if "embryos_transferred" not in draft.layout.columns:
-        counts = np.bincount(embryos["cycle"], minlength=len(draft)).astype(float)
-        everyone = np.arange(len(draft))
-        table.store("embryos_transferred", Values(counts), everyone, everyone)
+    everyone, name = np.arange(len(draft)), "embryos_transferred"
+    if name not in draft.layout.columns:
+        table.store(name, Values(counts.astype(float)), everyone, everyone)
+    elif len(excess) and name in draft.values:
+        # Nothing says which of its embryos were transferred, so the impossible count sets the cycle aside.
+        draft.values[name] = draft.values[name].where(counts <= MAX_EMBRYOS, Values(counts.astype(float)))
 
 
 def add_hcg(draft: Draft, sheets: Sequence[Sheet]) -> None:

@@ -12,7 +12,14 @@ FATAL_FAULTS = (
     Fault.AMBIGUOUS_NUMBER,
     Fault.THOUSANDS_LOST,
 )
-"""These cast doubt on a whole column, so they refuse the export."""
+"""These cast doubt on a whole column."""
+_STRAYS, _STRAY_SHARE = 10, 0.01
+
+
+def is_fatal(fault: Fault, count: int, rows: int) -> bool:
+    """Whether cells with this fault refuse the export. A few ambiguous ones among many rows cost only themselves."""
+    stray = fault in (Fault.AMBIGUOUS_DATE, Fault.AMBIGUOUS_NUMBER) and count < min(_STRAYS, _STRAY_SHARE * rows)
+    return fault in FATAL_FAULTS and not stray
 
 
 def explain_fault(fault: Fault, column: Column) -> tuple[str, str]:
@@ -50,6 +57,10 @@ def explain_fault(fault: Fault, column: Column) -> tuple[str, str]:
             "Export it again with dates as year-month-day.",
         ),
         Fault.UNKNOWN_CODE: (f"not {accepted(column)}", "Correct it, or translate it under `codes` in a layout file."),
+        Fault.CELLS_OR_EXPANSION: (
+            "a grade such as 4B could be four cells or a blastocyst's expansion",
+            "Give embryo_day, or write it as 4-cell B or 4BB.",
+        ),
         Fault.ROUNDED_ID: ("a spreadsheet rounded the id to scientific notation", "Export it again, with ids as text."),
         Fault.CONFLICTING: ("two results of one day differ", "Keep the right result."),
     }[fault]

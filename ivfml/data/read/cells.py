@@ -43,6 +43,7 @@ class Fault(IntEnum):
     UNKNOWN_UNIT = 11
     THOUSANDS_LOST = 12
     MIXED_DATES = 13
+    CELLS_OR_EXPANSION = 14
 
 
 class Coded(NamedTuple):

@@ -25,8 +25,9 @@ _OTHER_SPELLINGS = {
 }
 _MEANS = {header_key(other): header_key(unit) for unit, others in _OTHER_SPELLINGS.items() for other in others}
 
-# No clinic's median lies outside these, but its median in the usual other unit does.
+# The median of a table of patients lies within these, but not in the usual other unit. A BMI's is that of the weight.
 USUAL_MEDIANS = {
+    "bmi": (None, 40, "lb"),
     "amh": (0.1, 8, "pmol/L"),
     "gonadotropin_iu": (100, None, "ampoules"),
     "endometrium_mm": (3, None, "cm"),
