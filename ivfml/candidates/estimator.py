@@ -59,6 +59,12 @@ def _trees(fitted: Any, encoded: tuple[Variable, ...]) -> Predictor:
     return TreeEnsemble.of(treelite.sklearn.import_model(fitted), encoded)
 
 
+def _boosted_trees(fitted: Any, encoded: tuple[Variable, ...]) -> Predictor:
+    """Treelite reads as many rounds as were asked for, which after an early stop is past the end of its arrays."""
+    fitted.n_estimators = fitted.n_estimators_
+    return _trees(fitted, encoded)
+
+
 def _one_tree(fitted: Any, encoded: tuple[Variable, ...]) -> Predictor:
     """Treelite imports only ensembles, so the tree goes in as a forest of one."""
     forest = RandomForestClassifier(n_estimators=1)
@@ -87,7 +93,7 @@ def _against_first(weights: Floats) -> Floats:
 _STORED_BY: dict[type, Callable[[Any, tuple[Variable, ...]], Predictor]] = {
     DecisionTreeClassifier: _one_tree,
     ExtraTreesClassifier: _trees,
-    GradientBoostingClassifier: _trees,
+    GradientBoostingClassifier: _boosted_trees,
     HistGradientBoostingClassifier: _trees,
     LinearDiscriminantAnalysis: _linear,
     LogisticRegression: _linear,
@@ -121,6 +127,8 @@ def make_estimator(name: str, parameters: Mapping[str, Any], seed: int = 0) -> A
         estimator._validate_params()
     except ValueError as error:
         raise UsageError(str(error)) from None
+    if parameters.get("loss") == "exponential":
+        raise UsageError("Treelite cannot store the chances of the exponential loss. Remove `loss`.")
     _check_sizes(estimator)
     return estimator
 

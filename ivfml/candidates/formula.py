@@ -15,7 +15,7 @@ from ivfml.errors import FitError, NotApplicableError, UsageError
 from ivfml.exhibits import SMALL_COUNT
 from ivfml.families.family import Training
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, variable
-from ivfml.models.predictors.formula import CountShape, Formula, formula_terms, guarded_matrix
+from ivfml.models.predictors.formula import CountShape, Formula, formula_terms, guarded_variables
 from ivfml.stats.counts import fit_log_mean, negative_binomial_size
 from ivfml.stats.formulas.grammar import parse_terms
 from ivfml.stats.formulas.matrices import UnusableTermError
@@ -52,10 +52,9 @@ def check_formula(text: str, columns: Mapping[str, Column]) -> None:
             if code not in column.codes:
                 raise UsageError(f"{name} is never '{code}'. Its values are {', '.join(column.codes)}.")
         made_up[name] = pd.Categorical(np.resize(column.codes or ("a", "b"), _MADE_UP_VALUES * ENOUGH_TO_LEARN))
-    terms = parse_terms(text)
-    for term in terms.reads:
+    for term, node in parse_terms(text).variables.items():
         try:
-            guarded_matrix(terms.only([term]), made_up, _MADE_UP_VALUES * ENOUGH_TO_LEARN, {})
+            guarded_variables({term: node}, made_up, {})
         except UnusableTermError:
             raise UsageError(
                 f"cannot evaluate the term {term}. Check its arguments, and that it does no arithmetic on a category."
@@ -73,7 +72,7 @@ def fit_formula(text: str, training: Training) -> Formula:
     if not used:
         raise NotApplicableError("None of its terms varies in the training rows.")
     encoded = tuple(varying[name] for name in sorted(used))
-    matrix, names, state = formula_terms(text, encoded, training.rows, {})
+    matrix, names, state = formula_terms(text, encoded, training.rows)
     if not (finite := np.isfinite(matrix).all(axis=0)).all():
         raise FitError(f"The term {names[finite.argmin()]} is infinite or undefined in some rows, as log(0) would be.")
     counted, levels = training.outcome.count is not None, len(training.outcome.levels)

@@ -64,7 +64,7 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, list) else value
 
 
-def _parse_csv_keeping_text(csv_input: str | IO[str], schema: Schema | None = None) -> pd.DataFrame:
+def _parse_csv_keeping_text(csv_input: str | IO[str], schema: Any = None) -> pd.DataFrame:
     """MLflow's own table, with the text that it came from. pandas makes 1.15 of `1.150`, and one id of 0412 and 412."""
     text = None if isinstance(csv_input, str) else csv_input.read()
     rows: pd.DataFrame = _parse_csv(csv_input if text is None else io.StringIO(text), schema)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ivfml.candidates.estimator import ESTIMATORS, fit_estimator
-from ivfml.errors import FitError
+from ivfml.candidates.estimator import ESTIMATORS, fit_estimator, make_estimator
+from ivfml.errors import FitError, UsageError
 from ivfml.families.family import LEVEL, PATIENT
 from ivfml.models.predictors.predictor import read_predictor
 from ivfml.models.predictors.tree_ensemble import estimator_table
@@ -39,6 +39,29 @@ def test_the_stored_model_gives_scikit_learns_chances_on_new_rows_and_is_repeata
     new = everyone.rows.iloc[1::2]
     expected = original.predict_proba(estimator_table(fitted.variables, new))
     np.testing.assert_allclose(read_predictor(fitted.model_dump(mode="json")).probabilities(new), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["multi_cycle", "ectopic"])
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("GradientBoostingClassifier", {"n_estimators": 2000}),
+        ("HistGradientBoostingClassifier", {"max_iter": 2000, "early_stopping": True}),
+    ],
+)
+def test_boosting_that_stops_early_is_stored_as_it_stopped(training_of, family, name, parameters):
+    training = training_of(family)
+    parameters = parameters | {"n_iter_no_change": 2, "tol": 0.01, "min_samples_leaf": 30, "random_state": 1}
+    fitted = fit_estimator(name, parameters, None, training)
+    table = estimator_table(fitted.variables, training.rows)
+    expected = ESTIMATORS[name](**parameters).fit(table, training.levels).predict_proba(table)
+    assert fitted.trees.num_tree < 200
+    np.testing.assert_allclose(fitted.probabilities(training.rows), expected, atol=1e-6)
+
+
+def test_a_loss_that_treelite_would_misread_is_refused_before_training():
+    with pytest.raises(UsageError, match="exponential"):
+        make_estimator("GradientBoostingClassifier", {"loss": "exponential"})
 
 
 def test_a_level_that_never_occurred_keeps_its_place(training_of):

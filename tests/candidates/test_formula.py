@@ -76,6 +76,21 @@ def test_a_row_is_scored_alone_as_among_others_and_no_extreme_is_stored(training
     assert f"{ratios[-1]:.9f}"[:-1] not in kept
 
 
+def test_a_comparison_in_an_interaction_gives_every_group_its_own_chance(training_of):
+    training = training_of("multi_cycle")
+    chances = stored(fit_formula("cycle_type:I(age > 35)", training)).probabilities(training.rows)[:, 1]
+    groups = [training.rows["cycle_type"], training.rows["age"] > 35]
+    np.testing.assert_allclose(chances, training.rows[LEVEL].groupby(groups).transform("mean"), atol=1e-6)
+
+
+def test_a_stored_formula_keeps_the_columns_that_it_was_fitted_with(training_of):
+    training = training_of("multi_cycle")
+    fitted = fit_formula("cycle_type:I(age > 35)", training).model_dump()
+    earlier = {"terms": ["Intercept", "cycle_type[frozen]:I(age > 35)"], "coefficients": [[0.0], [np.log(3)]]}
+    rows = pd.DataFrame({"cycle_type": ["frozen", "frozen", "fresh"], "age": [38.0, 30.0, 38.0]})
+    np.testing.assert_allclose(read_predictor(fitted | earlier).probabilities(rows)[:, 1], [0.75, 0.5, 0.5])
+
+
 def test_what_the_functions_learnt_is_stored_in_one_order(training_of):
     state = fit_formula("scale(bmi) + poly(amh, 2) + bs(age, df=4) + cr(afc, df=3)", training_of("multi_cycle")).state
     assert len(state) == 4

@@ -36,6 +36,25 @@ def test_a_formula_copied_from_r_gives_glms_fit_and_intervals(table, reference):
     assert found.to_numpy() == pytest.approx(np.array(reference["interval"]), abs=1e-4)
 
 
+@pytest.mark.parametrize("line", Path(__file__).with_name("formula_terms.tsv").read_text().splitlines())
+@pytest.mark.filterwarnings("ignore::ivfml.stats.FitWarning")
+def test_terms_give_the_coefficients_that_they_give_in_r(table, line):
+    terms, loglik, estimates = line.split("\t")
+    table = table.assign(late=table.cycle > 1)
+    result = stats.logit(f"live_birth ~ {terms}", table)
+    assert result.llf == pytest.approx(float(loglik), abs=1e-5)
+    assert sorted(result.params) == pytest.approx(sorted(map(float, estimates.split())), abs=1e-5)
+    new = table.astype({"late": int}).head(9)
+    assert result.predict(new).tolist() == pytest.approx(result.predict().head(9).tolist())
+
+
+def test_an_offset_in_the_formula_and_as_an_argument_add_up(table):
+    twice = stats.logit("live_birth ~ dose + offset(o)", table, offset="o")
+    doubled = stats.logit("live_birth ~ dose + offset(2 * o)", table)
+    assert twice.llf == pytest.approx(doubled.llf)
+    assert twice.predict(table.head()).tolist() == pytest.approx(doubled.predict(table.head()).tolist())
+
+
 def test_weights_offsets_and_totals_match_glm(table):
     agrees(stats.logit("live_birth ~ dose", table, weights="w", offset="o"), R["weighted"])
     agrees(stats.logit("I(k / n) ~ dose", table, weights="n"), R["shares"])

@@ -57,7 +57,7 @@ def test_a_formula_cannot_run_code_or_exhaust_the_machine(term, cycles, tmp_path
         ("dose %in% diagnosis", "dose:diagnosis"),
         ("0 + diagnosis", "diagnosis"),
         ("(dose + icsi)**2", "dose * icsi"),
-        ("I((dose > 2) & (icsi == 1))", "I(dose > 2):icsi"),
+        ("I((dose > 2) & (icsi == 1))", "as.numeric(dose > 2):icsi"),
     ],
 )
 def test_equivalent_formulas_fit_and_predict_alike(written, same, cycles):

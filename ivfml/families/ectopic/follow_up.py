@@ -14,7 +14,7 @@ FOLLOW_UP = {
         f"ectopic is not ruled out, and she needs prompt review if it stops falling. {_SYMPTOMS}"
     ),
     "grey zone": (
-        f"{_REVIEW}. {_REPEAT} Scan when the clinician decides, and no later than 30 and 37 days after transfer. "
+        f"{_REVIEW}. {_REPEAT} Scan when the clinician decides, but by day 30 after transfer and again by day 37. "
         f"{_SYMPTOMS}"
     ),
     "high risk": f"A scan at once, with clinical review the same day. {_REPEAT} {_SYMPTOMS}",

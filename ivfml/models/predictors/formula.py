@@ -1,8 +1,9 @@
 """A regression on the terms of a formula, stored as its text, its spline knots and its coefficients."""
 
+import ast
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -17,9 +18,10 @@ from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, EXTREME_RANK, Vari
 from ivfml.models.predictors.linear import level_shares
 from ivfml.models.predictors.predictor import ArrayPredictor
 from ivfml.stats.formulas.columns import Columns
+from ivfml.stats.formulas.expressions import columns_in
 from ivfml.stats.formulas.functions import LEARNT, State
-from ivfml.stats.formulas.grammar import Terms, parse_terms
-from ivfml.stats.formulas.matrices import expand
+from ivfml.stats.formulas.grammar import parse_terms
+from ivfml.stats.formulas.matrices import Variables, name_of
 
 
 class CountShape(Frozen):
@@ -47,41 +49,56 @@ class Formula(ArrayPredictor):
     def chances(self, rows: Cycles) -> Floats:
         if not len(rows):
             return np.empty((0, self.count.levels if self.count else len(self.coefficients[0]) + 1))
-        matrix, names, _ = formula_terms(self.text, self.variables, rows, self.state)
-        if names != self.terms:
-            raise WorkspaceError("The installed formulaic expands this model's formula differently. Retrain the model.")
+        # The stored names say what each coefficient multiplies, so no later rule of expansion can change a model.
+        table, blanks = _table(self.variables, rows)
+        named = {
+            label: node
+            for label, node in parse_terms(self.text).variables.items()
+            if columns_in(node) <= table.keys() and any(label in name for name in self.terms)
+        }
+        variables = guarded_variables(named, table, _for_formulaic(self.state))
+        try:
+            products = [next(variables.named(name)) for name in self.terms[: len(self.terms) - len(blanks)]]
+        except StopIteration:
+            raise WorkspaceError("This model has a term that its formula does not give. Retrain the model.") from None
+        matrix = np.column_stack([variables.matrix(products, len(rows)), *blanks.values()])
         scores = np.where(np.isfinite(matrix), matrix, np.nan) @ np.array(self.coefficients)
         if count := self.count:
             return negative_binomial(np.exp(count.intercept + scores[:, 0]), np.array(count.size), count.levels)
         return level_shares(scores)
 
 
-def formula_terms(text: str, encoded: Sequence[Variable], rows: Rows, state: State) -> tuple[Floats, list[str], State]:
-    """The design matrix, its column names, and the state. An empty state is learnt from `rows`.
+def formula_terms(text: str, encoded: Sequence[Variable], rows: Rows) -> tuple[Floats, list[str], State]:
+    """The design matrix of the training rows, its column names, and what its functions learnt.
 
-    A term is left out unless all that it reads is in `encoded`. A blank takes the typical value, and where blanks were
-    learnt a further column marks them.
+    A term is left out unless all that it reads is in `encoded`.
     """
-    rows, table, blanks = Cycles.of(rows), {}, {}
+    (table, blanks), terms, state = _table(encoded, Cycles.of(rows)), parse_terms(text), State()
+    kept = terms.only(term for term, reads in terms.reads.items() if reads <= table.keys())
+    variables = guarded_variables(kept.variables, table, state)
+    products = variables.products(kept)
+    matrix = np.column_stack([variables.matrix(products, len(rows)), *blanks.values()])
+    # Sorted, since versions are told apart by their stored text.
+    learnt = json.loads(json.dumps(state, sort_keys=True, default=lambda array: array.tolist()))
+    return matrix, [*map(name_of, products), *blanks], learnt
+
+
+def guarded_variables(nodes: Mapping[str, ast.expr], table: Columns, state: State) -> Variables:
+    """With splines and categories that keep no single patient's value."""
+    with warnings.catch_warnings(action="ignore"):
+        return Variables(nodes, table, state, _FUNCTIONS)
+
+
+def _table(encoded: Sequence[Variable], rows: Cycles) -> tuple[Columns, Columns]:
+    """The inputs, in which a blank takes the typical value, and a column to mark each kind of blank that was learnt."""
+    table, blanks = {}, {}
     for each in encoded:
         values = each.values(rows)
         if each.learns_blank:
             blanks[f"{each.feature} is blank"] = np.isnan(values)
         values = np.where(np.isnan(values), each.typical, values)
         table[each.feature] = pd.Categorical.from_codes(values.astype(int), each.codes) if each.codes else values
-    terms = parse_terms(text)
-    kept = terms.only(term for term, reads in terms.reads.items() if reads <= table.keys())
-    state = _for_formulaic(state)
-    matrix, names = guarded_matrix(kept, table, len(rows), state)
-    # Sorted, since versions are told apart by their stored text.
-    learnt = json.loads(json.dumps(state, sort_keys=True, default=lambda array: array.tolist()))
-    return np.column_stack([matrix, *blanks.values()]), [*names, *blanks], learnt
-
-
-def guarded_matrix(terms: Terms, table: Columns, rows: int, state: State) -> tuple[Floats, list[str]]:
-    """The design matrix and its column names, with splines and categories that keep no single patient's value."""
-    with warnings.catch_warnings(action="ignore"):
-        return expand(terms, table, rows, state, _FUNCTIONS)[:2]
+    return table, blanks
 
 
 def _for_formulaic(state: State) -> State:

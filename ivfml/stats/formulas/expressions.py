@@ -107,6 +107,17 @@ class Evaluator:
                 return ELEMENTWISE[_function(node)](*(as_numbers(self(part)) for part in parts), **keywords)
         return _option(node)
 
+    def is_logical(self, node: ast.expr) -> bool:
+        """Whether R would hold it as true or false, which in a term is a category and not a number."""
+        match node:
+            case ast.Name():
+                return bool(self.columns[column_name(node)].dtype == bool)
+            case ast.Call(ast.Name("I"), [*parts], []) | ast.Call(ast.Name("ifelse"), [_, *parts], []):
+                return all(map(self.is_logical, parts))
+            case ast.Compare() | ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(ast.Invert()):
+                return True
+        return isinstance(node, ast.Constant) and isinstance(node.value, bool)
+
 
 def _function(call: ast.Call) -> str:
     written = ast.unparse(call.func)

@@ -58,6 +58,10 @@ def column_name(node: ast.Name) -> str:
     return node.id.strip("`")
 
 
+def label_of(node: ast.expr) -> str:
+    return column_name(node) if isinstance(node, ast.Name) else ast.unparse(node)
+
+
 def quoted(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _TRUTHS else f"`{name}`"
 

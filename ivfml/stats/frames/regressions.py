@@ -171,7 +171,7 @@ def logit(
         data: The table. Rows with a blank in a column that the model reads are left out, with a note.
         weights: A column of frequency weights, as in R's `glm`.
         trials: A column of totals, if the outcome is a count. `cbind(successes, failures) ~ ...` does the same.
-        offset: A column of log-odds with a fixed coefficient of 1. `offset(column)` in the formula does the same.
+        offset: A column of log-odds with a fixed coefficient of 1. It is added to any `offset()` in the formula.
 
     Example:
         >>> eggs = pd.DataFrame({"icsi": [0, 1], "fertilized": [50, 75], "oocytes": [100, 100]})

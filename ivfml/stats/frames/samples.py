@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -67,9 +67,9 @@ def binomial_rows(
     notes: Sequence[str] = (),
 ) -> BinomialRows:
     """`notes` say which rows the caller has already left out."""
-    if offset is not None:
-        formula += f" + offset({as_term(_name(offset, 'offset'))})"
     response, terms = parse_model(formula)
+    if offset is not None:
+        terms = replace(terms, offsets=(*terms.offsets, ast.Name(as_term(_name(offset, "offset")))))
     if response.failures and trials is not None:
         raise UsageError("Give either cbind(successes, failures) or trials=, not both.")
     counted = [*response.columns, *([] if trials is None else [_name(trials, "trials")])]
