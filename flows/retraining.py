@@ -1,10 +1,10 @@
-"""The retraining flow: check each new export, fit each due model, and register each result as it arrives."""
+"""The retraining flow: the steps of a retraining as Prefect's tasks, side by side on the workers."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from prefect import flow, get_client
 from prefect.artifacts import create_table_artifact
@@ -15,113 +15,64 @@ from prefect.runtime import flow_run
 from prefect.utilities.annotations import opaque
 
 from ivfml.faults import describe
-from ivfml.operations.exports import stored_totals
 from ivfml.operations.exports.quality import ExportCheck
 from ivfml.operations.mlflow_sync import MlflowSyncError
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.retraining.jobs import FitAnswer
+from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.operations.retraining.planning import Item, Plan, Request
-from ivfml.operations.retraining.progress import PROGRESS, Progress
-from ivfml.operations.retraining.registering import REFUSED, Retrained
-from ivfml.promotion.verdict import Verdict
-from ivfml.registry.entries import Result
+from ivfml.operations.retraining.progress import PROGRESS
+from ivfml.operations.retraining.registering import Retrained
+from ivfml.operations.retraining.steps import Models, Steps
 from ivfml.services.prefect_server import RECORDING_SECONDS
 from ivfml.services.workers import WORKERS
 from ivfml.tasks import retraining as tasks
 
-T = TypeVar("T")
+T, Key = TypeVar("T"), TypeVar("Key")
 
 
 @flow(name="retrain", persist_result=False)
 def retrain(workspace: str, request: Request) -> list[Retrained]:
     """Run it through `ivfml.operations.retraining.running.retrain`, which holds the lock and starts the services."""
     plan = Plan(OpenWorkspace.open(Path(workspace), catch_up=False), request)
-    return Retraining(plan, PROGRESS.get(), syncing=request.writes).complete()
+    steps = StepsAsTasks(plan, PROGRESS.get(), WORKERS.get().size, syncing=request.writes)
+    try:
+        results = steps.complete()
+    finally:
+        # After an interruption Prefect would wait for the fits in hand.
+        WORKERS.get().close()
+    create_table_artifact([_line(result) for result in results], "results", "What this run trained.")
+    _await_task_records(steps.tasks)
+    return results
 
 
 @dataclass
-class Retraining:
-    plan: Plan
-    progress: Progress
-    syncing: bool
+class StepsAsTasks(Steps):
+    syncing: bool = True
     """Whether MLflow is told of each result as it is registered."""
-    checks: dict[str, ExportCheck] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
-    """Why an export could not be checked. Like `checks`, by the export's digest."""
-    results: list[Retrained] = field(default_factory=list)
     tasks: int = 0
 
-    def complete(self) -> list[Retrained]:
-        try:
-            self.check_exports()
-            self.progress.stage("Training and validating", len(self.plan.due))
-            due = self.plan.due
-            while due:
-                due = [item for item, fit in self.fits(due) if not self.register(item, fit)]
-        finally:
-            # After an interruption Prefect would wait for the fits in hand.
-            WORKERS.get().close()
-        self.progress.stage("Finishing")
-        if self.plan.request.writes:
-            # Here the libraries are already imported, and Prefect is still recording the last tasks.
-            stored_totals.refresh(self.plan.workspace, self.plan.snapshot, self.plan.request.clinics or None)
-        create_table_artifact([_line(result) for result in self.results], "results", "What this run trained.")
-        _await_task_records(self.tasks)
-        return self.results
+    def check(self, jobs: Mapping[str, CheckJob]) -> Iterator[tuple[str, ExportCheck | str]]:
+        return self._outcomes(
+            {tasks.check.submit(f"check {job.export.clinic}", _whole(job)): key for key, job in jobs.items()}
+        )
 
-    def check_exports(self) -> None:
-        running = {}
-        for key, job in self.plan.checks.items():
-            if isinstance(job, ExportCheck):
-                self.checks[key] = job
-            else:
-                running[tasks.check.submit(f"check {job.export.clinic}", _whole(job))] = key
-        self.progress.stage("Checking exports", len(running))
-        for key, check in self._outcomes(running):
-            self.progress.step()
-            if isinstance(check, str):
-                self.faults[key] = check
-                continue
-            self.checks[key] = check
-            if not self.plan.request.writes:
-                continue
-            self.plan.workspace.record.append(notes=[check.note])
-            if check.accepted and check.report.problems:
-                used = f"{check.report.rows_used:,} of {check.report.rows_in:,} rows are used"
-                self.progress.notice(f"{check.clinic}: {used}. `ivfml quality {check.clinic}` lists the findings.")
+    def fit(self, jobs: Mapping[Models, list[FitJob]]) -> Iterator[tuple[Models, list[FitAnswer | str] | str]]:
+        return self._outcomes(
+            {tasks.fit.submit(f"fit {', '.join(names)}", _whole(batch)): names for names, batch in jobs.items()}
+        )
 
-    def fits(self, items: list[Item]) -> Iterator[tuple[Item, FitAnswer]]:
-        running, unfit = {}, []
-        for item in items:
-            if fault := self.faults.get(item.export.digest):
-                unfit.append((item, _failed(item, [fault], final=False)))
-            elif refusals := self.checks[item.export.digest].report.refusals:
-                unfit.append((item, _failed(item, [REFUSED, *refusals], final=True)))
-            else:
-                job = self.plan.fit_job(item, self.checks)
-                running[tasks.fit.submit(f"fit {item.name}", _whole(job))] = item
-        yield from unfit
-        for item, fit in self._outcomes(running):
-            yield item, _failed(item, [fit], final=False) if isinstance(fit, str) else fit
-
-    def register(self, item: Item, fit: FitAnswer) -> bool:
-        """False if the model must be judged again, against a new champion."""
+    def register(self, item: Item, fit: FitAnswer) -> Retrained | None:
         self.tasks += 1
         result = tasks.register(f"register {item.name}", self.plan, _whole(item), _whole(fit))
-        if result is None:
-            return False
-        self.results.append(result)
-        self.progress.step(result)
         try:
             if self.syncing:
                 self.plan.workspace.mlflow.catch_up()
         except MlflowSyncError:
             # It is tried once more after the flow, rather than after every model.
             self.syncing = False
-        return True
+        return result
 
-    def _outcomes(self, running: dict[PrefectFuture[T], Any]) -> Iterator[tuple[Any, T | str]]:
-        """As each task ends: what it was for, and its value or what went wrong."""
+    def _outcomes(self, running: dict[PrefectFuture[T], Key]) -> Iterator[tuple[Key, T | str]]:
         self.tasks += len(running)
         for future in as_completed(list(running)):
             outcome: T | str
@@ -135,11 +86,6 @@ class Retraining:
 def _whole(argument: T) -> T:
     """Keeps Prefect from searching a task's argument, field by field, for futures."""
     return cast(T, opaque(argument))
-
-
-def _failed(item: Item, reasons: list[str], *, final: bool) -> FitAnswer:
-    about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage}
-    return FitAnswer(result=Result(**about, verdict=Verdict.ERROR, reasons=reasons, final=final))
 
 
 def _line(result: Retrained) -> dict[str, object]:

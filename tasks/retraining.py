@@ -37,8 +37,8 @@ def check(label: str, job: CheckJob) -> ExportCheck:
 
 
 @step
-def fit(label: str, job: FitJob) -> FitAnswer:
-    return WORKERS.get().run(worker.fit, job)
+def fit(label: str, jobs: list[FitJob]) -> list[FitAnswer | str]:
+    return WORKERS.get().run(worker.fit_each, jobs)
 
 
 @step

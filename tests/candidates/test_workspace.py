@@ -14,8 +14,7 @@ from ivfml.operations.accounts import Accounts
 from ivfml.operations.champions import status
 from ivfml.operations.documents import documents
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.retraining import registering, worker
-from ivfml.operations.retraining.jobs import CheckJob
+from ivfml.operations.retraining import running
 from ivfml.operations.retraining.planning import Plan, Request
 from ivfml.operations.roles import AccountKind, Role
 from ivfml.simulate.clinic import Clinic, simulate
@@ -106,7 +105,5 @@ def test_an_earlier_revision_is_reproduced_from_its_own_settings(workspace):
     revision = Plan(workspace, Request()).snapshot.revision
     (workspace.root / "hcg.yaml").unlink()
     due(workspace, "families: [multi_cycle]")
-    plan = Plan(workspace, Request(revision=revision, reproduce=True))
-    checks = {key: worker.check(job) if isinstance(job, CheckJob) else job for key, job in plan.checks.items()}
-    refits = [registering.register_result(plan, item, worker.fit(plan.fit_job(item, checks))) for item in plan.due]
+    refits = running.retrain(workspace, Request(revision=revision, reproduce=True), servers=False)
     assert [refit.reproduced for refit in refits] == [True, True]

@@ -13,9 +13,8 @@ from typer.testing import CliRunner
 
 from ivfml.cli.app import app
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.retraining import registering, worker
-from ivfml.operations.retraining.jobs import CheckJob
-from ivfml.operations.retraining.planning import Plan, Request
+from ivfml.operations.retraining import running
+from ivfml.operations.retraining.planning import Request
 from ivfml.simulate.clinic import Clinic, simulate
 
 FIRST, LATER = date(2024, 6, 30), date(2026, 6, 30)
@@ -67,15 +66,7 @@ def delivery(before, after):
 def retrain(workspace, **request):
     """The first model's result."""
     opened = OpenWorkspace.open(workspace.root, catch_up=False)
-    plan = Plan(opened, Request(**request))
-    checks = {key: worker.check(check) if isinstance(check, CheckJob) else check for key, check in plan.checks.items()}
-    results = registering.carry_over(plan)
-    if not plan.request.reproduce:
-        opened.record.append(notes=[check.note for check in checks.values()])
-    results += [registering.register_result(plan, item, worker.fit(plan.fit_job(item, checks))) for item in plan.due]
-    if not plan.request.reproduce:
-        registering.publish_metrics(opened)
-    return results[0] if results else None
+    return next(iter(running.retrain(opened, Request(**request), servers=False)), None)
 
 
 def command(workspace, *arguments):

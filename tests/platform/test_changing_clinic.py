@@ -12,9 +12,8 @@ from ivfml.operations import code
 from ivfml.operations.champions import monitoring, reviews, serving, status
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError, OpenWorkspace
-from ivfml.operations.retraining import planning, registering, worker
-from ivfml.operations.retraining.jobs import CheckJob
-from ivfml.operations.retraining.planning import Plan, Request
+from ivfml.operations.retraining import planning, running, worker
+from ivfml.operations.retraining.planning import Request
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
@@ -34,11 +33,7 @@ def history():
 
 def retrain(workspace, params="", request=None):
     (workspace.root / "params.yaml").write_text(PARAMS + params)
-    changes.commit_settings(workspace.root)
-    plan = Plan(workspace, request or Request())
-    checks = {key: worker.check(each) if isinstance(each, CheckJob) else each for key, each in plan.checks.items()}
-    workspace.record.append(notes=[check.note for check in checks.values()])
-    return [registering.register_result(plan, item, worker.fit(plan.fit_job(item, checks))) for item in plan.due]
+    return [row for row in running.retrain(workspace, request or Request(), servers=False) if row.due]
 
 
 def shift(workspace):

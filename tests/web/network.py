@@ -6,9 +6,8 @@ from ivfml.data.read.source import Source
 from ivfml.data.schema import COLUMNS
 from ivfml.operations.champions import monitoring, reviews, status
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.retraining import registering, worker
-from ivfml.operations.retraining.jobs import CheckJob
-from ivfml.operations.retraining.planning import Plan, Request
+from ivfml.operations.retraining import running
+from ivfml.operations.retraining.planning import Request
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
 
@@ -79,9 +78,4 @@ def add(root, clinic, table):
 
 def retrain(network, params, request):
     (network.root / "params.yaml").write_text(params)
-    changes.commit_settings(network.root)
-    plan = Plan(network, request)
-    checks = {key: worker.check(check) if isinstance(check, CheckJob) else check for key, check in plan.checks.items()}
-    network.record.append(notes=[check.note for check in checks.values()])
-    for item in plan.due:
-        registering.register_result(plan, item, worker.fit(plan.fit_job(item, checks)))
+    running.retrain(network, request, servers=False, publish=False)

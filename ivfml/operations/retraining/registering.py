@@ -13,7 +13,6 @@ from ivfml.registry.entries import Action, Rejudged, Result, Version
 from ivfml.registry.record import REJUDGED, Note
 from ivfml.workspace import changes
 
-REFUSED = "The export was refused."
 _ERASED = "Patients have since been erased from the exports behind it, so it cannot be reproduced exactly."
 HEADLINE = (
     "n",

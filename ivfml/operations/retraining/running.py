@@ -21,6 +21,7 @@ from ivfml.operations.retraining.jobs import CheckJob
 from ivfml.operations.retraining.planning import Plan, Request
 from ivfml.operations.retraining.progress import PROGRESS, Progress, SentProgress, receive
 from ivfml.operations.retraining.registering import Retrained
+from ivfml.operations.retraining.steps import Steps
 from ivfml.promotion.verdict import Verdict
 from ivfml.services import cluster, prefect_server, processes, workers
 from ivfml.services.prefect_server import PrefectServer
@@ -33,9 +34,17 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 def retrain(
-    workspace: OpenWorkspace, request: Request, progress: Progress | None = None, *, publish: bool = True
+    workspace: OpenWorkspace,
+    request: Request,
+    progress: Progress | None = None,
+    *,
+    publish: bool = True,
+    servers: bool = True,
 ) -> list[Retrained]:
-    """Bring every requested model up to date. One run works at a time; another waits for it."""
+    """Bring every requested model up to date. One run works at a time; another waits for it.
+
+    Without `servers` the steps run in this process, and MLflow is left for the next command to bring up to date.
+    """
     progress = progress or Progress()
     with workspace.record.lock("retrain", lambda: progress.notice("Waiting for another retraining to finish.")):
         if request.writes:
@@ -52,11 +61,12 @@ def retrain(
             )
         results = registering.carry_over(plan)
         if plan.due:
-            results += _run_in_child(plan, progress)
+            results += _run_in_child(plan, progress) if servers else Steps(plan, progress).complete()
         if request.writes:
             results = _monitored(plan, results)
             try:
-                workspace.mlflow.restore_aliases()
+                if servers:
+                    workspace.mlflow.restore_aliases()
             except MlflowSyncError as error:
                 progress.notice(str(error))
             if publish:

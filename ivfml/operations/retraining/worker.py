@@ -93,6 +93,19 @@ def _previous(job: CheckJob) -> Export | None:
         ) from None
 
 
+def fit_each(jobs: list[FitJob]) -> list[FitAnswer | str]:
+    """Each job's answer, or what went wrong with it. A fault that may pass is raised, so that the task is retried."""
+    answers: list[FitAnswer | str] = []
+    for job in jobs:
+        try:
+            answers.append(fit(job))
+        except UnavailableError:
+            raise
+        except WorkspaceError as error:
+            answers.append(describe(error))
+    return answers
+
+
 @_guarded
 def fit(job: FitJob) -> FitAnswer:
     against = job.lineage.against

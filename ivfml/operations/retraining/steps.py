@@ -1,0 +1,128 @@
+"""The steps of a retraining, in order: check each new export, fit each due model, and register each result.
+
+Here they run in this process, one after another. The flow runs the same steps as Prefect's tasks, on workers.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TypeVar
+
+from ivfml.faults import describe
+from ivfml.operations.exports import stored_totals
+from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.retraining import registering
+from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
+from ivfml.operations.retraining.planning import Item, Plan
+from ivfml.operations.retraining.progress import Progress
+from ivfml.operations.retraining.registering import Retrained
+from ivfml.promotion.verdict import Verdict
+from ivfml.registry.entries import Result
+
+REFUSED = "The export was refused."
+Key, Job, Answer = TypeVar("Key"), TypeVar("Job"), TypeVar("Answer")
+Models = tuple[str, ...]
+
+
+@dataclass
+class Steps:
+    plan: Plan
+    progress: Progress
+    workers: int = 1
+    checks: dict[str, ExportCheck] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why an export could not be checked. Like `checks`, by the export's digest."""
+
+    def complete(self) -> list[Retrained]:
+        self._check_exports()
+        self.progress.stage("Training and validating", len(self.plan.due))
+        results, due = [], list(self.plan.due)
+        while due:
+            # A model whose champion changed meanwhile stays due, and is judged again.
+            for item, fit in self._fits(list(due)):
+                if result := self.register(item, fit):
+                    due.remove(item)
+                    results.append(result)
+                    self.progress.step(result)
+        self.progress.stage("Finishing")
+        if self.plan.request.writes:
+            stored_totals.refresh(self.plan.workspace, self.plan.snapshot, self.plan.request.clinics or None)
+        return results
+
+    def check(self, jobs: Mapping[str, CheckJob]) -> Iterator[tuple[str, ExportCheck | str]]:
+        """As each job ends: its key, and its answer or what went wrong."""
+        from ivfml.operations.retraining import worker
+
+        return _in_turn(worker.check, jobs)
+
+    def fit(self, jobs: Mapping[Models, list[FitJob]]) -> Iterator[tuple[Models, list[FitAnswer | str] | str]]:
+        """As `check`."""
+        from ivfml.operations.retraining import worker
+
+        return _in_turn(worker.fit_each, jobs)
+
+    def register(self, item: Item, fit: FitAnswer) -> Retrained | None:
+        return registering.register_result(self.plan, item, fit)
+
+    def _check_exports(self) -> None:
+        self.checks |= {key: each for key, each in self.plan.checks.items() if isinstance(each, ExportCheck)}
+        jobs = {key: each for key, each in self.plan.checks.items() if isinstance(each, CheckJob)}
+        self.progress.stage("Checking exports", len(jobs))
+        for key, check in self.check(jobs):
+            self.progress.step()
+            if isinstance(check, str):
+                self.faults[key] = check
+                continue
+            self.checks[key] = check
+            if not self.plan.request.writes:
+                continue
+            self.plan.workspace.record.append(notes=[check.note])
+            if check.accepted and check.report.problems:
+                used = f"{check.report.rows_used:,} of {check.report.rows_in:,} rows are used"
+                self.progress.notice(f"{check.clinic}: {used}. `ivfml quality {check.clinic}` lists the findings.")
+
+    def _fits(self, items: list[Item]) -> Iterator[tuple[Item, FitAnswer]]:
+        sound = {}
+        for item in items:
+            if fault := self.faults.get(item.export.digest):
+                yield item, _failed(item, [fault], final=False)
+            elif refusals := self.checks[item.export.digest].report.refusals:
+                yield item, _failed(item, [REFUSED, *refusals], final=True)
+            else:
+                sound[item.name] = item
+        batches = list(_batches(list(sound.values()), self.workers))
+        while batches:
+            jobs = {names: [self.plan.fit_job(sound[name], self.checks) for name in names] for names in batches}
+            batches = []
+            for names, answers in self.fit(jobs):
+                if isinstance(answers, str) and len(names) > 1:
+                    # One family that kills its worker must not cost the clinic the others.
+                    batches += [(name,) for name in names]
+                    continue
+                for name, fit in zip(names, [answers] if isinstance(answers, str) else answers, strict=True):
+                    yield sound[name], _failed(sound[name], [fit], final=False) if isinstance(fit, str) else fit
+
+
+def _batches(items: list[Item], workers: int) -> Iterator[Models]:
+    """A clinic's families go to one worker, which reads its export once, unless they are over one worker's share."""
+    total = sum(item.export.size for item in items)
+    for _, group in groupby(items, lambda item: item.clinic):
+        own = list(group)
+        parts = min(math.ceil(workers * sum(item.export.size for item in own) / total), len(own))
+        yield from (tuple(item.name for item in own[part::parts]) for part in range(parts))
+
+
+def _in_turn(work: Callable[[Job], Answer], jobs: Mapping[Key, Job]) -> Iterator[tuple[Key, Answer | str]]:
+    for key, job in jobs.items():
+        outcome: Answer | str
+        try:
+            outcome = work(job)
+        except Exception as error:
+            outcome = describe(error)
+        yield key, outcome
+
+
+def _failed(item: Item, reasons: list[str], *, final: bool) -> FitAnswer:
+    about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage}
+    return FitAnswer(result=Result(**about, verdict=Verdict.ERROR, reasons=reasons, final=final))
