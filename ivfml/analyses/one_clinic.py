@@ -6,17 +6,21 @@ from importlib import import_module
 
 from joblib import Parallel, cpu_count, delayed
 
+from ivfml.analyses import yields
+from ivfml.analyses.separately import separately
 from ivfml.data.export import Export
 from ivfml.data.threads import one_thread
 from ivfml.errors import PluginError
 from ivfml.exhibits import Exhibit, Section, Table, Text
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort, prepare
-from ivfml.families.separately import separately
+from ivfml.families.family import Family, Training
 from ivfml.faults import describe
 from ivfml.models.options import Options
 from ivfml.training.cohort_table import compare_cohorts
 from ivfml.training.split import enough_to_fit, split_cohort
+
+_PAPERS = ("ectopic", "embryo_uterus", "live_birth", "multi_cycle", "pre_treatment", "transfer")
 
 
 def analyse(export: Export, options: Options, seed: int, families: Sequence[str] | None = None) -> list[Section]:
@@ -48,7 +52,7 @@ def _section(name: str, export: Export, options: Options, seed: int) -> Section:
 
         def of_the_paper() -> Sequence[Exhibit]:
             enough = enough_to_fit(family.outcome.events[0].happened(training.levels))
-            return family.analyse(training) if family.analyse and enough else []
+            return _own_analyses(family, training) if enough else []
 
         def periods() -> list[Exhibit]:
             split = split_cohort(cohort, options, seed)
@@ -58,6 +62,15 @@ def _section(name: str, export: Export, options: Options, seed: int) -> Section:
     prefix = family.name.replace("_", "-") + "-"
     named = [each.model_copy(update={"name": prefix + each.name.removeprefix(prefix)}) for each in exhibits]
     return Section(title=f"{family.name}: {question}", exhibits=named)
+
+
+def _own_analyses(family: Family, training: Training) -> Sequence[Exhibit]:
+    """A plug-in brings its own. The built-in ones are in this package, where a change to them makes no model due."""
+    if family.analyse:
+        return family.analyse(training)
+    if family.name in yields.LAST:
+        return yields.yield_tables(yields.LAST[family.name], training)
+    return import_module(f"ivfml.analyses.{family.name}").analyse(training) if family.name in _PAPERS else []
 
 
 def _flow(cohort: Cohort) -> Table:

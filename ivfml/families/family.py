@@ -196,7 +196,7 @@ class Family:
     exhibits: Callable[[Fitted], Sequence[Exhibit]] | None = None
     """Makes the family's own tables and charts for the dossier."""
     analyse: Callable[[Training], Sequence[Exhibit]] | None = None
-    """Runs the paper's analyses on every mature row, for `ivfml analyse`."""
+    """Runs a plug-in's analyses on every mature row, for `ivfml analyse`. Built-in ones are in `ivfml.analyses`."""
     limits: tuple[str, ...] = ()
     """Sentences for the dossier on what the family cannot tell."""
     tables: Callable[["Model", Sequence[Exhibit]], Sequence[Exhibit]] | None = None

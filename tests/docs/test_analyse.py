@@ -48,7 +48,7 @@ def test_an_analysis_that_fails_stops_no_other(analyse, root, monkeypatch):
     def singular(*_):
         raise np.linalg.LinAlgError("a patient's value")
 
-    monkeypatch.setattr("ivfml.families.live_birth.analysis.fit_gee", singular)
+    monkeypatch.setattr("ivfml.analyses.live_birth.fit_gee", singular)
     analyse("alder", "--family", "live_birth")
     page = (root / "reports/alder/analyses/index.html").read_text("utf-8")
     assert "Not analysed. ivfml met an unexpected LinAlgError" in page

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.spatial import KDTree
 
+from ivfml.analyses.ectopic import analyse
 from ivfml.data.patients import patients_from
 from ivfml.errors import NotApplicableError
 from ivfml.families import answers
@@ -283,7 +284,7 @@ def test_a_setting_leaves_frozen_transfers_out(export, trained):
 
 def test_the_analysis_finds_what_the_simulator_put_in(export):
     training = build_cohort(FAMILY, export, Options()).training(Options(), 0)
-    found = {each.name: each for each in FAMILY.analyse(training)}
+    found = {each.name: each for each in analyse(training)}
     screen = {row[0]: row[-1] for row in found["univariate-screen"].rows}
     assert max(screen["Main cause of infertility"], screen["hCG21 / hCG14, with its square"]) < 0.001
     assert min(found["model-choice"].rows, key=lambda row: row[-1])[0].startswith("Log scale")
@@ -300,4 +301,4 @@ def test_the_analysis_finds_what_the_simulator_put_in(export):
 def test_a_handful_of_ectopics_is_not_analysed():
     training = build_cohort(FAMILY, simulate(Clinic(patients=100)).export(), Options()).training(Options(), 0)
     with pytest.raises(NotApplicableError, match="at least 10"):
-        FAMILY.analyse(training)
+        analyse(training)

@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from statsmodels.duration.survfunc import SurvfuncRight
 
+from ivfml.analyses.pre_treatment import analyse
 from ivfml.data.patients import patients_from
 from ivfml.errors import NotApplicableError
 from ivfml.families import answers
 from ivfml.families.cohort import build_cohort
 from ivfml.families.family import LEVEL, PATIENT
-from ivfml.families.pre_treatment.analysis import courses, kaplan_meier
 from ivfml.families.pre_treatment.definition import FAMILY
+from ivfml.families.pre_treatment.exhibits import courses, kaplan_meier
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
@@ -156,7 +157,7 @@ def test_the_cdc_estimator_is_compared_both_ways_and_never_chosen(trained):
 
 def test_recalibration_corrects_a_published_model_at_a_weaker_clinic():
     export = simulate(Clinic(patients=2000, effect=-1)).export()
-    _, table = FAMILY.analyse(build_cohort(FAMILY, export, Options()).training(Options(), 0))
+    _, table = analyse(build_cohort(FAMILY, export, Options()).training(Options(), 0))
     _, published, recalibrated = (row[table.columns.index("Observed / expected")] for row in table.rows)
     assert published < 0.85
     assert recalibrated == pytest.approx(1, abs=0.02)

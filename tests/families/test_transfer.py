@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ivfml.analyses.transfer import analyse
 from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.patients import patients_from
@@ -65,7 +66,7 @@ def test_candidates_recover_the_true_chances(known, fit):
 
 
 def test_the_analysis_finds_a_known_uni_and_rejects_independent_embryos(known):
-    exhibits = FAMILY.analyse(known)
+    exhibits = analyse(known)
     for row in rows_of(exhibits, "uni-live_births")[:2]:
         # Rates that differ inside an age group pull the paper's estimate down by about 0.02.
         assert row["UNI low"] < row["UNI"] == pytest.approx(0.6, abs=0.06)
@@ -88,7 +89,7 @@ def test_a_clinic_of_single_fresh_transfers_is_analysed_but_frozen_ones_are_not_
     training = training_of(Clinic(patients=400))
     rows = training.rows
     single = replace(training, rows=rows[(rows["embryos_transferred"] == 1) & (rows["cycle_type"] == "fresh")])
-    assert all(row["UNI"] is None for row in rows_of(FAMILY.analyse(single), "uni-live_births"))
+    assert all(row["UNI"] is None for row in rows_of(analyse(single), "uni-live_births"))
     assert np.isnan(fit_smooth(single).probabilities(rows[rows["cycle_type"] == "frozen"])).all()
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ivfml.analyses.transfer import analyse
 from ivfml.data.linkage import transfer_dates
 from ivfml.data.multiples import only_yes_or_no
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.transfer.analysis import analyse
 from ivfml.models.options import Options
 from ivfml.monitoring.performance.counting import MeasuredCycles
 from ivfml.simulate.clinic import Clinic, simulate

@@ -21,7 +21,7 @@ from ivfml.families.ectopic.groups import (
     share_in_words,
 )
 from ivfml.families.ectopic.options import EctopicOptions
-from ivfml.families.family import Candidate, Family, Fitted, Observed, RateLimit, Training
+from ivfml.families.family import Candidate, Family, Fitted, Observed, RateLimit
 from ivfml.families.scopes import FROZEN, NO_TRANSFER
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -90,12 +90,6 @@ def _tables(model: Model, exhibits: Sequence[Exhibit]) -> Sequence[Exhibit]:
     return with_advice(model, exhibits)
 
 
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.ectopic.analysis import analyse
-
-    return analyse(training)
-
-
 FAMILY = Family(
     name="ectopic",
     question="Intrauterine, ectopic or biochemical?",
@@ -120,7 +114,6 @@ FAMILY = Family(
     advise=advise,
     exhibits=_exhibits,
     tables=_tables,
-    analyse=_analyse,
     limits=(
         "It holds for the hCG assay that the clinic used in training.",
         "An ectopic pregnancy beside an intrauterine one (heterotopic) can have a normal hCG, and is not detected.",

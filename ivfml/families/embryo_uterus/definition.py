@@ -234,19 +234,6 @@ def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
     ]
 
 
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.embryo_uterus.analysis import six_embryo_uterus_models
-    from ivfml.families.separately import separately
-
-    encoded = encode(training)
-    return separately(
-        {
-            "Six embryo-uterus models": lambda: six_embryo_uterus_models(training),
-            "Where each variable acts": lambda: select_placements(training, encoded).exhibits(),
-        }
-    )
-
-
 FAMILY = Family(
     name="embryo_uterus",
     question="How many babies from these embryos in this patient?",
@@ -265,7 +252,6 @@ FAMILY = Family(
     ),
     pooled=_pooled,
     exhibits=_exhibits,
-    analyse=_analyse,
     limits=(
         "Clinics give two embryos to poorer prognoses. The number chosen is a marker of prognosis here, so a "
         "comparison of one embryo with two holds it fixed, and is not the result of a trial.",

@@ -14,7 +14,6 @@ from ivfml.families import yields
 from ivfml.families.family import Family, Observed, SecondAnswer, Training
 from ivfml.families.regression import adjust
 from ivfml.families.scopes import OWN_RETRIEVAL
-from ivfml.families.yield_tables import yield_tables
 from ivfml.models.answers import Answers
 from ivfml.models.model import Model
 from ivfml.models.predictors.counts import RESERVE
@@ -88,7 +87,6 @@ FAMILY = Family(
     candidates=yields.yield_candidates(_LAST),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
-    analyse=partial(yield_tables, _LAST[0]),
     second_answer=SecondAnswer("oocytes", "once the eggs are counted", _out_of_eggs),
     advise=_advise,
     limits=(

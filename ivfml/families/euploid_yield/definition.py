@@ -10,7 +10,6 @@ from ivfml.data.schema import Moment
 from ivfml.families import yields
 from ivfml.families.family import Family, Observed
 from ivfml.families.scopes import OWN_RETRIEVAL
-from ivfml.families.yield_tables import yield_tables
 from ivfml.models.scope import Exclusion, where
 
 _MOST = 20
@@ -59,6 +58,5 @@ FAMILY = Family(
     candidates=yields.yield_candidates(_LAST),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
-    analyse=partial(yield_tables, _LAST[0]),
     limits=("Testing chooses among embryos and makes none better. These figures do not show that it adds births.",),
 )

@@ -9,7 +9,7 @@ from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
 from ivfml.families.boosting import influence_exhibit, tune_trees
 from ivfml.families.control import age_control
-from ivfml.families.family import Candidate, Family, Fitted, Observed, Training
+from ivfml.families.family import Candidate, Family, Fitted, Observed
 from ivfml.families.regression import PENALISED, pooled_regression
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
 from ivfml.families.staged import courses, staged, with_embryos_known
@@ -43,12 +43,6 @@ def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
     return [influence_exhibit(trees, fitted.training.inputs)] if isinstance(trees, Trees) else []
 
 
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.live_birth.analysis import analyse
-
-    return analyse(training)
-
-
 FAMILY = Family(
     name="live_birth",
     question="A birth from this retrieval, frozen transfers included?",
@@ -73,5 +67,4 @@ FAMILY = Family(
     pooled=pooled_regression,
     subgroups=lambda rows: {"All embryos frozen": rows["embryos_transferred"] == 0},
     exhibits=_exhibits,
-    analyse=_analyse,
 )

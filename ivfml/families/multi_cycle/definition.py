@@ -13,6 +13,7 @@ from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control, age_edges
 from ivfml.families.family import PATIENT, Candidate, Family, Fitted, Training, Tuned
 from ivfml.families.folds import held_out
+from ivfml.families.multi_cycle.exhibits import by_attempt
 from ivfml.families.regression import PENALISED, fit_linear, pooled_regression
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
 from ivfml.models.predictors.encoding import Variable, design, variable, variables
@@ -104,19 +105,11 @@ def _estimate(
 
 
 def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
-    from ivfml.families.multi_cycle.analysis import by_attempt
-
     return [by_attempt(fitted.training, attempt_column(fitted.training))] if _counts_attempts(fitted.training) else []
 
 
 def _counts_attempts(training: Training) -> bool:
     return not {"previous_failed_transfers", "previous_cycles"}.isdisjoint(training.inputs)
-
-
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.multi_cycle.analysis import analyse
-
-    return analyse(training, attempt_column(training))
 
 
 FAMILY = Family(
@@ -143,6 +136,5 @@ FAMILY = Family(
     pooled=pooled_regression,
     subgroups=lambda rows: {"After two or more failed transfers": rows["previous_failed_transfers"] >= 2},
     exhibits=_exhibits,
-    analyse=_analyse,
     limits=("Later attempts are learnt from patients who chose to go on, who may differ from those who stopped.",),
 )

@@ -7,7 +7,6 @@ from ivfml.data.schema import Moment
 from ivfml.families import yields
 from ivfml.families.family import Family
 from ivfml.families.scopes import OWN_RETRIEVAL
-from ivfml.families.yield_tables import yield_tables
 
 _MOST = 70
 _LAST = ("previous_oocytes",)
@@ -34,7 +33,6 @@ FAMILY = Family(
     candidates=yields.yield_candidates(_LAST),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
-    analyse=partial(yield_tables, _LAST[0]),
     counts_egg_freezing=True,
     limits=(
         "Doctors fit the dose to the patient, and the figures include that. They cannot choose a dose, and the chance "

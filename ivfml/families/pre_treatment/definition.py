@@ -6,10 +6,10 @@ from ivfml.data.export import Export
 from ivfml.data.notices import Code
 from ivfml.data.outcome import BIRTH
 from ivfml.data.schema import Moment
-from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control
-from ivfml.families.family import Candidate, Family, Fitted, Observed, Training
+from ivfml.families.family import Candidate, Family, Observed
 from ivfml.families.pre_treatment.cumulative import advise
+from ivfml.families.pre_treatment.exhibits import exhibits
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything, fit_pooled
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
 from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS, births_after_retrieval
@@ -43,18 +43,6 @@ def _comparators(options: Options) -> Sequence[Candidate]:
     return comparators(options.of(PreTreatmentOptions))
 
 
-def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
-    from ivfml.families.pre_treatment.analysis import exhibits
-
-    return exhibits(fitted)
-
-
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.pre_treatment.analysis import analyse
-
-    return analyse(training)
-
-
 FAMILY = Family(
     name="pre_treatment",
     question="A birth within one, two or three retrievals?",
@@ -81,8 +69,7 @@ FAMILY = Family(
     pooled=fit_pooled,
     subgroups=lambda rows: {"A second or third retrieval": rows[ATTEMPT] > 0, "Donor eggs": rows["donor_eggs"] == 1},
     advise=advise,
-    exhibits=_exhibits,
-    analyse=_analyse,
+    exhibits=exhibits,
     limits=(
         "The chances within two and three retrievals are for a patient who goes on with the same eggs. They assume "
         "that those who stopped would have done as well as similar patients who went on, which may be too hopeful.",

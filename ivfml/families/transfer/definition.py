@@ -8,7 +8,7 @@ from ivfml.data.outcome import BABIES
 from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control
-from ivfml.families.family import Candidate, Family, Fitted, Training
+from ivfml.families.family import Candidate, Family, Fitted
 from ivfml.families.scopes import (
     CARRIER,
     DONOR_EGGS,
@@ -46,12 +46,6 @@ def _tables(model: Model, exhibits: Sequence[Exhibit]) -> Sequence[Exhibit]:
     return printable_tables(model, exhibits)
 
 
-def _analyse(training: Training) -> Sequence[Exhibit]:
-    from ivfml.families.transfer.analysis import analyse
-
-    return analyse(training)
-
-
 FAMILY = Family(
     name="transfer",
     question="Singleton, twins or more, by age, stage and number of embryos?",
@@ -71,7 +65,6 @@ FAMILY = Family(
     ),
     exhibits=_exhibits,
     tables=_tables,
-    analyse=_analyse,
     limits=(
         "It knows nothing of embryo grades or of the patient beyond the age of her eggs.",
         "The number of embryos was chosen by clinicians, so a comparison of numbers is not a trial result.",

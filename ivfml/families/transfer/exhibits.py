@@ -4,7 +4,7 @@ import numpy as np
 
 from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.family import Fitted
-from ivfml.families.transfer.analysis import estimates, paper_chances
+from ivfml.families.transfer.estimates import estimates, paper_chances
 from ivfml.families.transfer.fit import CYCLE_TYPES, tally_of, transfers_in
 from ivfml.families.transfer.options import TransferOptions
 from ivfml.families.transfer.printable import transfer_counts

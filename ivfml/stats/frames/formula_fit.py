@@ -9,14 +9,21 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import erfc
 
 from ivfml.arrays import Floats, Mask
 from ivfml.errors import UsageError
 from ivfml.exhibits import Cell, Table
 from ivfml.stats.chances import expit
 from ivfml.stats.estimates import Fit
-from ivfml.stats.frames.inference import ChiSquaredTest, likelihood_ratio, normal_quantile, require_nested, wald
+from ivfml.stats.frames.inference import (
+    ChiSquaredTest,
+    contrasts,
+    likelihood_ratio,
+    normal_quantile,
+    require_nested,
+    root_of,
+    wald,
+)
 from ivfml.stats.frames.samples import FittedRows
 
 SDS = ("sd_patient", "sd_U", "sd_E")
@@ -214,18 +221,14 @@ class FormulaFit(ABC):
         return UsageError(f"The model has no coefficient for {written!r}. It has: {', '.join(known)}.")
 
     def _contrasts(self, weights: Floats, alpha: float) -> pd.DataFrame:
-        weights = weights[:, self._kept]
-        estimate, se = weights @ self.params.to_numpy(), np.linalg.norm(weights @ self._root_cov[self._kept], axis=1)
-        ratios = np.exp(np.minimum(estimate + normal_quantile(alpha) * np.outer([0, -1, 1], se), 700))
-        p = erfc(np.abs(estimate) / np.where(se > 0, se, np.nan) / math.sqrt(2))
-        return pd.DataFrame(dict(zip(CONTRAST, (estimate, se, *ratios, p), strict=True)))
+        found = contrasts(weights[:, self._kept], self.params.to_numpy(), self._root_cov[self._kept], alpha)
+        ratios = np.exp(found[["estimate", "low", "high"]].clip(upper=700)).rename(columns={"estimate": "odds_ratio"})
+        return found.assign(**ratios)[CONTRAST]
 
     @cached_property
     def _root_cov(self) -> Floats:
-        """`R` with `R R'` the covariance. It is found from the correlations, which do not depend on units."""
-        errors, root = self.bse.to_numpy(), np.zeros((len(self.names), self.fit.df))
-        variances, axes = np.linalg.eigh(self.cov.to_numpy() / np.outer(errors, errors))
-        root[self._kept] = errors[:, None] * axes * np.sqrt(variances.clip(0))
+        root = np.zeros((len(self.names), self.fit.df))
+        root[self._kept] = root_of(self.cov.to_numpy())
         return root
 
     def _interval(self, log_odds: Chances, alpha: float) -> Floats:

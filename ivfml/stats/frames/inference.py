@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from ivfml.arrays import Floats
@@ -23,6 +24,25 @@ def normal_quantile(alpha: float) -> float:
     if not 0 < alpha <= 0.5:
         raise UsageError("alpha is the share outside the interval: give 0.05 for a 95% interval.")
     return NormalDist().inv_cdf(1 - alpha / 2)
+
+
+def contrasts(weights: Floats, estimates: Floats, root_cov: Floats, alpha: float = 0.05) -> pd.DataFrame:
+    """Each row's weighted sum of the estimates, with its Wald interval and test. `root_cov` is `R` in `R R'`."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    normal_quantile(alpha)  # statsmodels would take 0.95 for a 5% interval.
+    # Its `t_test` makes the covariance of every pair of rows, which for a whole table would not fit in memory.
+    effect, se = weights @ estimates, np.linalg.norm(weights @ root_cov, axis=1)
+    found = ContrastResults(effect=effect, sd=se, statistic=effect / np.where(se > 0, se, np.nan), distribution="norm")
+    low, high = found.conf_int(alpha).T
+    return pd.DataFrame({"estimate": effect, "se": se, "low": low, "high": high, "p": np.atleast_1d(found.pvalue)})
+
+
+def root_of(cov: Floats) -> Floats:
+    """`R` with `R R'` the covariance. It is found from the correlations, which do not depend on units."""
+    errors = np.sqrt(cov.diagonal())
+    variances, axes = np.linalg.eigh(cov / np.outer(errors, errors))
+    return np.asarray(errors[:, None] * axes * np.sqrt(variances.clip(0)))
 
 
 def wald(estimates: Floats, cov: Floats) -> ChiSquaredTest:

@@ -5,10 +5,9 @@ import pandas as pd
 
 from ivfml.families.control import age_edges
 from ivfml.families.family import PATIENT, Training
+from ivfml.families.multi_cycle.exhibits import LAST_ATTEMPT
 from ivfml.models.predictors.encoding import variable
 from ivfml.models.predictors.features import measured
-
-LAST_ATTEMPT = 6
 
 
 def attempt_table(training: Training, earlier: str) -> tuple[pd.DataFrame, list[str]]:

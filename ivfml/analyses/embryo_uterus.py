@@ -1,12 +1,24 @@
-"""The multi-cycle paper's six embryo-uterus models, on a clinic's transfers."""
+"""The multi-cycle paper's six embryo-uterus models, and the selection paper's placement of variables."""
 
 from ivfml import stats
+from ivfml.analyses.attempts import attempt_table
+from ivfml.analyses.separately import separately
 from ivfml.exhibits import Exhibit, Text
-from ivfml.families.attempts import attempt_table
+from ivfml.families.embryo_uterus.definition import encode, select_placements
 from ivfml.families.family import Training
 
 
-def six_embryo_uterus_models(training: Training) -> list[Exhibit]:
+def analyse(training: Training) -> list[Exhibit]:
+    encoded = encode(training)
+    return separately(
+        {
+            "Six embryo-uterus models": lambda: _six_models(training),
+            "Where each variable acts": lambda: select_placements(training, encoded).exhibits(),
+        }
+    )
+
+
+def _six_models(training: Training) -> list[Exhibit]:
     """As in the paper: age and an earlier birth in both parts, dose and regimen in the embryo's alone."""
     if not training.export.has_patients:
         return [Text(name="six-models", title="Six embryo-uterus models", note="They need patient ids.")]

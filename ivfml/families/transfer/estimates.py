@@ -1,9 +1,7 @@
-"""The transfer paper's estimates and checks: rates per embryo, UNI and the tenfold cross-validation."""
+"""The transfer paper's estimates, for the dossier and the analysis: rates per embryo and UNI."""
 
 import math
 from collections.abc import Iterator
-from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -11,34 +9,24 @@ from numpy.typing import NDArray
 
 from ivfml.arrays import Floats, with_blanks
 from ivfml.data.multiples import only_yes_or_no
-from ivfml.data.outcome import BABIES
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.family import PATIENT, Training
-from ivfml.families.separately import separately
 from ivfml.families.transfer.fit import CYCLE_TYPES, age_groups, transfers_in, why_no_uni
 from ivfml.families.transfer.options import TransferOptions
 from ivfml.stats.universal_factors import CATEGORIES, SUGGESTED_UNI, Tally, babies, interval
 
 _SAMPLES = 400
-_FOLDS = 10
 OUTCOMES = {"live_births": "live birth", "heartbeats": "ongoing pregnancy"}
-_CHECKED = {"Singleton": (1,), "Twins": (2,), "Any birth": BABIES.events[0].levels}
 
 
-def analyse(training: Training) -> list[Exhibit]:
-    recorded = [outcome for outcome in OUTCOMES if len(_counted(training, outcome))]
-    steps = {f"Rates of {OUTCOMES[outcome]}": partial(estimates, training, outcome) for outcome in recorded}
-    return separately({**steps, "Tenfold cross-validation": partial(cross_validation, training)})
-
-
-def _counted(training: Training, outcome: str) -> pd.DataFrame:
+def counted(training: Training, outcome: str) -> pd.DataFrame:
     """A rate per embryo needs a count. The cohort has already left out births that are only a yes or no."""
     rows = training.rows[training.rows[outcome].notna()]
     return rows[~only_yes_or_no(rows, outcome)] if outcome == "heartbeats" else rows
 
 
 def estimates(training: Training, outcome: str) -> list[Exhibit]:
-    rows = _counted(training, outcome)
+    rows = counted(training, outcome)
     transfers = transfers_in(rows, age_groups(training), outcome)
     tally, samples = transfers.tally(), transfers.bootstrap(rows[PATIENT], _SAMPLES, training.seed)
     return [
@@ -126,64 +114,3 @@ def paper_chances(tally: Tally, among: NDArray[np.bool_], embryos: NDArray[np.in
     """The paper's chances, without identical twins, by (..., category, age step, embryos - 1, level)."""
     uni = np.asarray(1.0 if independent else np.nan_to_num(tally.determined_uni(among), nan=SUGGESTED_UNI))
     return babies(tally.rates()[..., tally.ages.group, None], embryos, uni[..., None, None, None])
-
-
-def cross_validation(training: Training) -> list[Exhibit]:
-    patients, _ = pd.factorize(training.rows[PATIENT])
-    folds = np.random.default_rng(training.seed).permutation(patients.max() + 1)[patients] % _FOLDS
-    learnt, held = transfers_in(training.rows, age_groups(training)).by_fold(folds)
-    rows: list[list[Cell]] = []
-    charts = []
-    for name, among in CYCLE_TYPES.items():
-        series = []
-        for model, independent in (("fitted UNI", False), ("UNI = 1", True)):
-            chances = paper_chances(learnt, among, held.embryos, independent=independent)
-            # A transfer whose age group is empty in the other folds has no prediction.
-            counts = held.levels * (among[..., None, None] & np.isfinite(chances))
-            for event, levels in _CHECKED.items():
-                chance = np.nan_to_num(chances[..., levels].sum(axis=-1))
-                if checked := _check(counts[..., levels].sum(axis=-1), counts.sum(axis=-1), chance):
-                    rows.append([name, event, model, *checked[0]])
-                    if len(levels) == 1:
-                        series.append(_quantiles(f"{event}, {model}", checked[1]))
-        if series:
-            charts.append(
-                Chart(
-                    name=f"residual-quantiles-{name}",
-                    title=f"Standardized residuals of the ten folds, {name} transfers",
-                    x_label="Normal quantile",
-                    y_label="Standardized residual",
-                    series=series,
-                    diagonal=True,
-                )
-            )
-    table = Table(
-        name="tenfold-cross-validation",
-        title="Tenfold cross-validation of the paper's method",
-        note=(
-            "Rates per transfer; folds hold whole patients. Z tests the mean of the folds' standardized residuals. "
-            "UNI is fitted to these same singletons, so a small Z says little: promotion rests on a later period."
-        ),
-        columns=["Cycles", "Outcome", "Model", "Transfers", "Events", "Observed", "Predicted", "Residual", "Z", "p"],
-        rows=rows,
-        counts=["Transfers", "Events"],
-        percents=["Observed", "Predicted", "Residual"],
-    )
-    return [table, *charts]
-
-
-def _check(events: Floats, transfers: Floats, chance: Floats) -> tuple[list[Cell], Floats] | None:
-    """A table's cells and each fold's standardized residual, from arrays by (fold, cell...)."""
-    cells = (events, transfers * chance, transfers * chance * (1 - chance))
-    observed, expected, variance = (values.sum(axis=(1, 2, 3)) for values in cells)
-    residuals = (observed - expected)[variance > 0] / np.sqrt(variance[variance > 0])
-    if not residuals.size:
-        return None
-    count, z = int(transfers.sum()), float(residuals.sum() / math.sqrt(residuals.size))
-    seen, predicted = float(observed.sum() / count), float(expected.sum() / count)
-    return [count, int(observed.sum()), seen, predicted, seen - predicted, z, 2 * NormalDist().cdf(-abs(z))], residuals
-
-
-def _quantiles(label: str, residuals: Floats) -> Series:
-    normal = [NormalDist().inv_cdf((rank + 0.5) / len(residuals)) for rank in range(len(residuals))]
-    return Series(label=label, style="points", x=normal, y=np.sort(residuals).tolist())

@@ -5,11 +5,11 @@ import pandas as pd
 from scipy.stats import chi2
 from sklearn.tree import DecisionTreeClassifier
 
+from ivfml.analyses.separately import separately
 from ivfml.arrays import Floats
 from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.boosting import influence_exhibit, tune_trees
 from ivfml.families.family import Training
-from ivfml.families.separately import separately
 from ivfml.models.predictors.encoding import Variable, applicable, variables
 from ivfml.models.predictors.features import columns_of, everything, label_of, measured
 from ivfml.models.predictors.trees import Trees

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from ivfml.analyses.separately import separately
 from ivfml.arrays import Floats
 from ivfml.errors import NotApplicableError
 from ivfml.exhibits import Cell, Chart, Exhibit, Forest, ForestRow, Series, Table
@@ -22,10 +23,10 @@ from ivfml.families.ectopic.groups import PREGNANCY
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.ectopic.tables import group_tables
 from ivfml.families.family import Training
-from ivfml.families.separately import separately
 from ivfml.models.predictors.encoding import Variable, design, variable
 from ivfml.models.predictors.features import label_of
 from ivfml.stats.estimates import Fit
+from ivfml.stats.frames.inference import contrasts, root_of
 from ivfml.stats.multinomial import fit_multinomial
 from ivfml.validation.discrimination import auc
 from ivfml.validation.splits import patient_folds
@@ -34,7 +35,6 @@ _SCREENED = ("age", "bmi", "diagnosis", "oocytes", "cycle_type", "blastocyst", "
 _LEVELS = [level.capitalize() for level in PREGNANCY.levels]
 _FEWEST_OF_A_KIND = 10
 _POINTS = 50
-_Z = 1.959964
 
 
 def analyse(training: Training) -> list[Exhibit]:
@@ -107,16 +107,16 @@ def _design_at(terms: tuple[Variable, ...], at: Mapping[str, Floats]) -> Floats:
 
 
 def _effect(fit: Fit, level: int, grid: Floats, contrast: Floats) -> Series:
-    value, margin = _contrast(fit, level, contrast)
-    low, high = (value - margin).tolist(), (value + margin).tolist()
-    return Series(label=_LEVELS[level], x=grid.tolist(), y=value.tolist(), low=low, high=high)
+    value, low, high = _contrast(fit, level, contrast).T.tolist()
+    return Series(label=_LEVELS[level], x=grid.tolist(), y=value, low=low, high=high)
 
 
-def _contrast(fit: Fit, level: int, weights: Floats) -> tuple[Floats, Floats]:
-    """Sums of one level's coefficients, and the half-widths of their 95% intervals."""
-    own = slice(level - 1, None, len(_LEVELS) - 1)
-    variance = np.einsum("ij,jk,ik->i", weights, np.nan_to_num(fit.cov[own, own]), weights)
-    return weights @ fit.params[:, level - 1], _Z * np.sqrt(variance.clip(0))
+def _contrast(fit: Fit, level: int, weights: Floats) -> Floats:
+    """Sums of one level's coefficients, with the ends of their 95% intervals on a last axis."""
+    kept = np.flatnonzero(~fit.aliased[:, level - 1])
+    own = kept * (len(_LEVELS) - 1) + level - 1
+    found = contrasts(weights[:, kept], fit.params.ravel()[own], root_of(fit.cov[np.ix_(own, own)]))
+    return np.asarray(found[["estimate", "low", "high"]])
 
 
 def _model_choice(rows: pd.DataFrame) -> Table:
@@ -152,10 +152,10 @@ def _coefficients(rows: pd.DataFrame) -> Table:
         note += f" Causes are against {causes.codes[0]}."
     found: list[list[Cell]] = []
     for level in (1, 2):
-        values, margins = _contrast(fit, level, np.eye(len(names)))
-        for name, value, margin, unbounded in zip(names, values, margins, fit.unbounded[:, level - 1], strict=True):
+        figures = _contrast(fit, level, np.eye(len(names))).tolist()
+        for name, values, unbounded in zip(names, figures, fit.unbounded[:, level - 1], strict=True):
             remark = "Separation: held by a weak prior" if unbounded else ""
-            found.append([_LEVELS[level], name, float(value), float(value - margin), float(value + margin), remark])
+            found.append([_LEVELS[level], name, *values, remark])
     return Table(
         name="paper-coefficients",
         title="The paper's model: log-odds against an intrauterine pregnancy",

@@ -9,6 +9,8 @@ from ivfml.families.control import age_edges
 from ivfml.families.family import LEVEL, Training
 from ivfml.models.predictors.features import available
 
+LAST = {"oocyte_yield": "previous_oocytes", "embryo_yield": "previous_embryos", "euploid_yield": "previous_oocytes"}
+"""By family: the column that says what her last retrieval gave."""
 _LEAST_ROWS = 50
 
 

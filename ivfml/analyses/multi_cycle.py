@@ -2,52 +2,23 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from ivfml import stats
+from ivfml.analyses.attempts import attempt_table
+from ivfml.analyses.separately import MakeExhibits, separately
 from ivfml.errors import FitError
-from ivfml.exhibits import Cell, Exhibit, Table
-from ivfml.families.attempts import LAST_ATTEMPT, attempt_table
-from ivfml.families.family import LEVEL, PATIENT, Training
-from ivfml.families.separately import MakeExhibits, separately
+from ivfml.exhibits import Exhibit
+from ivfml.families.family import PATIENT, Training
+from ivfml.families.multi_cycle.definition import attempt_column
+from ivfml.families.multi_cycle.exhibits import by_attempt
 
 _MONTHS_TO_RETURN = 12
 _FAILURES = {"none": "no implantation", "biochemical": "biochemical", "intrauterine": "miscarriage"}
 
 
-def by_attempt(training: Training, earlier: str) -> Table:
-    rows = training.rows
-    attempt = (rows[earlier] + 1).clip(upper=LAST_ATTEMPT)
-    means = pd.DataFrame(
-        {
-            "Live birth": rows[LEVEL] > 0,
-            "No implantation": _is(rows["pregnancy"], "none"),
-            "Frozen": rows["cycle_type"] == "frozen",
-            "ICSI": rows["icsi"],
-            "Long agonist": _is(rows["protocol"], "long_agonist"),
-            "Mean egg age": rows["oocyte_age"],
-            "Mean gonadotropin, IU": rows["gonadotropin_iu"],
-            "Mean embryos": rows["embryos_transferred"],
-        }
-    ).dropna(axis=1, how="all")
-    table = means.groupby(attempt).mean()
-    sizes = attempt.value_counts()
-    return Table(
-        name="by-attempt",
-        title="Transfers by attempt",
-        note=f"An attempt is one more than the count of {training.inputs[earlier].label.lower()}.",
-        columns=["Attempt", "Transfers", *table.columns],
-        rows=[
-            [f"{number:.0f}" + "+" * (number == LAST_ATTEMPT), int(sizes[number]), *map(_cell, values)]
-            for number, *values in table.itertuples()
-        ],
-        counts=["Transfers"],
-        percents=[name for name in table.columns if not name.startswith("Mean")],
-    )
-
-
-def analyse(training: Training, earlier: str) -> list[Exhibit]:
+def analyse(training: Training) -> list[Exhibit]:
+    earlier = attempt_column(training)
     table, covariates = attempt_table(training, earlier)
     without_count = f"birth ~ {' + '.join(covariates) or '1'}"
     formula = f"{without_count} + embryos"
@@ -86,11 +57,3 @@ def _dropout(training: Training, table: pd.DataFrame, covariates: Sequence[str])
     return [
         fit.exhibit(f"dropout-{number}", f"Stopping after a failed attempt {number}") for number, fit in fits.items()
     ]
-
-
-def _is(values: pd.Series, code: str) -> pd.Series:
-    return (values == code).astype(float).where(values.notna())
-
-
-def _cell(value: float) -> Cell:
-    return None if np.isnan(value) else float(value)

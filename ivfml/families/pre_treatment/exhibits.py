@@ -1,4 +1,4 @@
-"""Cumulative births as they were observed, beside the model's and the published models' chances."""
+"""Cumulative births as they were observed, beside the model's chances."""
 
 from collections.abc import Iterator
 
@@ -6,17 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ivfml.arrays import Floats, with_blanks
-from ivfml.errors import FitError, NotApplicableError
 from ivfml.exhibits import Cell, Exhibit, Table
-from ivfml.families.family import LEVEL, PATIENT, Fitted, Training
-from ivfml.families.folds import cross_validate
+from ivfml.families.family import LEVEL, PATIENT, Fitted
 from ivfml.families.pre_treatment.cumulative import at_each_retrieval, within
-from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS, fit_everything
-from ivfml.families.pre_treatment.options import PreTreatmentOptions
-from ivfml.families.pre_treatment.published import comparators
-from ivfml.families.separately import separately
-from ivfml.validation.discrimination import auc
-from ivfml.validation.scores import row_log_loss
+from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS
 
 _FEWEST_AT_RISK = 10
 _OBSERVED = ["If all go on", "If all go on low", "If all go on high", "Birth so far"]
@@ -25,29 +18,20 @@ _NOTE = (
     "of eggs or have no mature outcome yet are taken to do as well as those who went on. 'Birth so far' counts them "
     f"as no birth. A figure needs {_FEWEST_AT_RISK} patients at that retrieval."
 )
-_SAME_ROWS = "Cross-validated by patient. Own AUC is that of the clinic's own regression on the same retrievals."
 
 
 def exhibits(fitted: Fitted) -> list[Exhibit]:
     def checked(rows: pd.DataFrame, name: str, where: str) -> Table:
         first, outcomes = courses(rows)
         predicted = within(at_each_retrieval(fitted.model, first, fitted.model.probabilities(first)[:, 1]))
-        return _cumulative(name, f"Births within one, two and three retrievals in {where}", first, outcomes, predicted)
+        return cumulative_table(
+            name, f"Births within one, two and three retrievals in {where}", first, outcomes, predicted
+        )
 
     return [
         checked(fitted.validation, "cumulative-validation", "the validation period"),
         checked(fitted.training.rows, "cumulative-training", "the training period"),
     ]
-
-
-def analyse(training: Training) -> list[Exhibit]:
-    title = "Births within one, two and three retrievals"
-    return separately(
-        {
-            title: lambda: [_cumulative("cumulative", title, *courses(training.rows))],
-            "Published models": lambda: [_against_published(training)],
-        }
-    )
 
 
 def courses(rows: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
@@ -82,7 +66,9 @@ def _groups(first: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     yield "Donor eggs", ~own
 
 
-def _cumulative(name: str, title: str, first: pd.DataFrame, outcomes: Floats, predicted: Floats | None = None) -> Table:
+def cumulative_table(
+    name: str, title: str, first: pd.DataFrame, outcomes: Floats, predicted: Floats | None = None
+) -> Table:
     rows: list[list[Cell]] = []
     for label, group in _groups(first):
         among = group.to_numpy() & (True if predicted is None else np.isfinite(predicted[:, 0]))
@@ -99,31 +85,4 @@ def _cumulative(name: str, title: str, first: pd.DataFrame, outcomes: Floats, pr
     columns = ["Patients", "Retrievals", "Reached it", *percents]
     return Table(
         name=name, title=title, note=_NOTE, columns=columns, rows=rows, counts=["Reached it"], percents=percents
-    )
-
-
-def _against_published(training: Training) -> Table:
-    own = fit_everything(training).out_of_fold
-    chances, problems = {"This clinic's own regression": own}, []
-    for candidate in comparators(training.options.of(PreTreatmentOptions)):
-        try:
-            chances[candidate.label] = cross_validate(candidate.fit, training)
-        except (FitError, NotApplicableError) as error:
-            problems.append(f"{candidate.label}: {error}")
-    rows: list[list[Cell]] = []
-    for label, probabilities in chances.items():
-        scored = np.isfinite(probabilities[:, 1])
-        born, chance = training.levels[scored], probabilities[scored, 1]
-        if area := auc(born == 1, chance, training.patients[scored]):
-            loss = float(row_log_loss(born, probabilities[scored]).mean())
-            rival = auc(born == 1, own[scored, 1], training.patients[scored])
-            figures = area.value, area.low, area.high, float(born.sum() / chance.sum()), loss
-            rows.append([label, len(born), *figures, rival.value if rival else None])
-    return Table(
-        name="published-models",
-        title="Published models on this clinic's retrievals",
-        note=" ".join([_SAME_ROWS, *problems]),
-        columns=["Model", "Retrievals", "AUC", "AUC low", "AUC high", "Observed / expected", "Log loss", "Own AUC"],
-        rows=rows,
-        counts=["Retrievals"],
     )
