@@ -14,8 +14,8 @@ from ivfml.models.ranges import bands_in
 from ivfml.operations.champions import predicting, reviews, serving
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Criterion, Verdict
+from ivfml.public import count, public_metrics
 from ivfml.validation.sections import evidence_sections
-from ivfml.validation.small_counts import reportable_metrics
 
 
 class ModelReview(Page):
@@ -36,7 +36,7 @@ class ModelReview(Page):
         """The gate's objections. If there are any, approving this version needs `override`."""
         self.verdict: Verdict = found.report.judgement.verdict
         self.reasons: list[str] = found.report.judgement.reasons
-        self.metrics: dict[str, float] = reportable_metrics(found.report.evidence.metrics())
+        self.metrics: dict[str, float] = public_metrics(found.report.evidence.metrics())
         self.criteria: pd.DataFrame = frame_of(Criterion, found.report.judgement.criteria)
         """The gate's criteria, each with its value, interval, limit and verdict."""
         period, serves = found.report.validation_period, found.version == found.champion
@@ -50,13 +50,13 @@ class ModelReview(Page):
             else f"no. {found.set_aside}".strip(),
             **({"Gate overridden by": found.override} if found.override else {}),
             "Verdict": " ".join([f"{self.verdict.replace('_', ' ')}.", *self.reasons]),
-            "Validated on": f"{found.report.evidence.rows:,} cycles, {period.first} to {period.last}",
+            "Validated on": f"{count(found.report.evidence.rows)} cycles, {period.first} to {period.last}",
             **headline(self.metrics),
         }
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The cohorts, the validation and the family's own tables, by name, with small counts suppressed."""
+        """The cohorts, the validation and the family's own tables, by name, with counts rounded."""
         own = Section(title="", exhibits=[*self._report.cohorts, *self._report.exhibits])
         return tables_of([*evidence_sections(self._report.evidence), own])
 

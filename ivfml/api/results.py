@@ -19,7 +19,7 @@ from ivfml.operations.analysing import Analysis
 from ivfml.operations.exports.checking import write_clean
 from ivfml.operations.validating import Validated
 from ivfml.promotion.verdict import Verdict
-from ivfml.reports.disclosure import suppress_sections
+from ivfml.public import public
 from ivfml.reports.page import distinct, render_page, write_report, write_table
 
 
@@ -44,7 +44,7 @@ class Page(ABC):
 
 
 class Report(Page):
-    """Tables and charts, with small counts suppressed."""
+    """Tables and charts, with counts rounded."""
 
     def __init__(self, title: str, sections: Sequence[Section], facts: Mapping[str, str]) -> None:
         self.title, self.facts, self._sections = title, facts, sections
@@ -149,5 +149,5 @@ def headline(metrics: Mapping[str, float]) -> dict[str, str]:
 
 
 def tables_of(sections: Sequence[Section]) -> dict[str, pd.DataFrame]:
-    exhibits = (exhibit for section in distinct(suppress_sections(sections)) for exhibit in section.exhibits)
+    exhibits = (exhibit for section in distinct(public(list(sections))) for exhibit in section.exhibits)
     return {each.name: pd.DataFrame(each.rows, columns=each.columns) for each in exhibits if isinstance(each, Table)}

@@ -28,8 +28,10 @@ out, err = _console(stderr=False), _console(stderr=True)
 def print_json(document: object) -> None:
     from pydantic_core import to_jsonable_python
 
+    from ivfml.public import public
+
     # NaN and infinity are not JSON, and pydantic leaves them in a table's cells.
-    plain = json.loads(json.dumps(to_jsonable_python(document)), parse_constant=lambda _: None)
+    plain = json.loads(json.dumps(to_jsonable_python(public(document))), parse_constant=lambda _: None)
     sys.stdout.write(json.dumps(plain, indent=2) + "\n")
 
 

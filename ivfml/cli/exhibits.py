@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from ivfml.cli.console import out, table
 from ivfml.exhibits import Exhibit, Forest, Table, Text
+from ivfml.public import PublicTable, public
 from ivfml.reports.cells import formatted
 
 
 def show(exhibits: Iterable[Exhibit]) -> None:
-    for exhibit in exhibits:
+    for exhibit in map(public, exhibits):
         match exhibit:
             case Table():
                 _table(exhibit)
@@ -28,6 +29,6 @@ def show(exhibits: Iterable[Exhibit]) -> None:
 
 def _table(exhibit: Table) -> None:
     drawn = table(*exhibit.columns, title=exhibit.title)
-    for row in formatted(exhibit):
+    for row in formatted(PublicTable.of(exhibit)):
         drawn.add_row(*row)
     out.print(drawn)

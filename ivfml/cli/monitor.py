@@ -18,7 +18,7 @@ def monitor(
     from ivfml.operations.exports import stored_totals
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.oversight.briefing import alerts_and_briefing
-    from ivfml.reports.disclosure import count
+    from ivfml.public import count
 
     workspace = OpenWorkspace.open()
     with working("Monitoring"):

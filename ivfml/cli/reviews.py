@@ -183,11 +183,12 @@ def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
 
     from ivfml.cli.results import verdict
     from ivfml.operations.champions import reviews
+    from ivfml.public import count
 
     report, model = found.report, f"{found.clinic} {found.family}"
     out.print(Text.assemble((f"{model} v{found.version}: ", "bold"), verdict(report.judgement.verdict, found.fate)))
     period = report.validation_period
-    say(f"{report.question} Validated on {report.evidence.rows:,} cycles, {period.first} to {period.last}.")
+    say(f"{report.question} Validated on {count(report.evidence.rows)} cycles, {period.first} to {period.last}.")
     drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
     limit_above = None
     for each in report.judgement.criteria:

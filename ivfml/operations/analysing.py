@@ -9,7 +9,7 @@ from ivfml.exhibits import Section, Text
 from ivfml.families import catalogue
 from ivfml.operations.exports import reading
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
-from ivfml.reports.disclosure import suppress_sections
+from ivfml.public import public
 from ivfml.reports.page import write_report
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
@@ -20,7 +20,6 @@ class Analysis(NamedTuple):
     facts: dict[str, str]
     page: Path
     sections: list[Section]
-    """With small counts suppressed."""
 
 
 def of_clinic(
@@ -66,7 +65,7 @@ def across_clinics(workspace: OpenWorkspace, families: Sequence[str] = (), folde
 
 
 def written(folder: Path, title: str, sections: list[Section], facts: dict[str, str]) -> Analysis:
-    return Analysis(title, facts, write_report(folder, title, sections, facts=facts), suppress_sections(sections))
+    return Analysis(title, facts, write_report(folder, title, sections, facts=facts), public(sections))
 
 
 def _snapshot(workspace: OpenWorkspace, families: Sequence[str]) -> Snapshot:

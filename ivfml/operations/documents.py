@@ -57,7 +57,7 @@ def documents(
         fate=standing.fate(result.version),
         back=back,
     )
-    return {DOSSIER: dossier, "model_card.md": model_card(report, model, facts)}
+    return {DOSSIER: dossier, "model_card.md": model_card(report.public(), model, facts)}
 
 
 def _latest_results(record: PromotionRecord, family: str, visible: Visible) -> list[Result]:

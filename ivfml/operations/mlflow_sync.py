@@ -165,4 +165,4 @@ class MlflowSync:
         from ivfml.training.report import TrainingReport
 
         written = {name: text.encode() for name, text in documents(self._record, version).items()}
-        return written | plots(TrainingReport.model_validate_json(version.report).evidence)
+        return written | plots(TrainingReport.model_validate_json(version.report).evidence.public())

@@ -7,15 +7,14 @@ from ivfml.data.read.source import File, read_sources
 from ivfml.errors import UsageError
 from ivfml.exhibits import Cell, Section
 from ivfml.promotion.verdict import Judgement
+from ivfml.public import SMALL, count, in_fives, too_few, without_rare_events
 from ivfml.reports.cells import show
-from ivfml.reports.disclosure import count, suppress_counts, suppress_sections
 from ivfml.reports.page import render_page
 from ivfml.validation.assess import assess
 from ivfml.validation.evidence import Evidence
 from ivfml.validation.external import Columns, read_predictions
 from ivfml.validation.predictions import Predictions
 from ivfml.validation.sections import evidence_sections
-from ivfml.validation.small_counts import reportable_metrics
 
 _RESAMPLES = 2000
 _MOST_ROWS_RESAMPLED = 50_000  # beyond this the closed-form interval is as good, and much quicker
@@ -35,31 +34,31 @@ class Validated:
 
     @property
     def counts(self) -> tuple[Cell, dict[str, Cell]]:
-        """The rows in, and those left out by reason. Kinds of patient are suppressed; errors in a file are not."""
+        """The rows in, and those left out by reason. Kinds of patient are rounded; errors in a file are not."""
         if self.judgement is None:
             return self.rows_in, dict(self.left_out)
-        reasons = list(range(1, 1 + len(self.left_out)))
-        rows_in, *left_out = suppress_counts([self.rows_in, *self.left_out.values()], [reasons])
-        return rows_in, dict(zip(self.left_out, left_out, strict=True))
+        return in_fives(self.rows_in), {why: SMALL if too_few(n) else in_fives(n) for why, n in self.left_out.items()}
 
     @property
     def metrics(self) -> dict[str, float]:
-        return reportable_metrics(self.evidence.metrics())
+        """Exact, for the caller, who holds the rows. The page, which gets passed on, is rounded."""
+        return without_rare_events(self.evidence.metrics())
 
     @property
     def facts(self) -> dict[str, str]:
         rows_in, reasons = self.counts
         left_out = {f"Left out: {why[0].lower()}{why[1:]}": show(rows).text for why, rows in reasons.items()}
-        return {"Rows used": f"{count(self.evidence.rows)} of {show(rows_in).text}", **left_out, **self.notes}
+        used = count(self.evidence.rows) if self.judgement else f"{self.evidence.rows:,}"
+        return {"Rows used": f"{used} of {show(rows_in).text}", **left_out, **self.notes}
 
     @property
     def sections(self) -> list[Section]:
-        return evidence_sections(self.evidence)
+        return evidence_sections(self.evidence.public())
 
     def summary(self) -> dict[str, object]:
         verdict = self.judgement.model_dump(include={"verdict", "reasons"}) if self.judgement else {}
         counts = dict(zip(("rows_in", "left_out"), self.counts, strict=True))
-        return {**counts, **verdict, "metrics": self.metrics, "sections": suppress_sections(self.sections)}
+        return {**counts, **verdict, "metrics": self.metrics, "sections": self.sections}
 
     def write_page(self, page: Path) -> None:
         try:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ivfml.exhibits import SMALL_COUNT, few
 from ivfml.promotion.count_criteria import count_requirements, mean_veto
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import Requirement, requirements, under_limit
 from ivfml.promotion.verdict import Criterion, Judgement, Verdict
 from ivfml.promotion.veto_criteria import residual_vetoes, slope_veto
+from ivfml.public import LEAST_SHOWN, rounded, too_few
 from ivfml.validation.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -71,8 +71,8 @@ def _judge(
             growth = max(each.growth(window_uses) for each in undecided)
     else:
         # Estimates from so few events say nothing about the distance to a limit.
-        # Nor may the number of cycles that are needed give away a small count.
-        assumed = min(SMALL_COUNT, policy.min_events) - 1 if few(fewest) else fewest
+        # Nor may the number of cycles that are needed give a count away: take the most that it could be.
+        assumed = min(LEAST_SHOWN - 1 if too_few(fewest) else rounded(fewest) + 2, policy.min_events - 1)
         growth, doubts = policy.min_events / max(assumed, 1), doubts[:1]
         outlook = "At least {:,} more validation cycles are needed."
     more = _round_up(evidence.rows * (growth - 1))
@@ -126,7 +126,7 @@ def _size_criterion(fewest: int, policy: Policy) -> Criterion:
     return Criterion(
         name="size",
         label="Fewest of events, non-events and patients",
-        value=fewest if enough else None,  # a small count is not disclosed
+        value=rounded(fewest) if enough and not too_few(fewest) else None,
         low=None,
         high=None,
         limit=f"at least {policy.min_events}",

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ivfml.exhibits import SMALL_COUNT, few
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Criterion, Verdict
+from ivfml.public import LEAST_SHOWN, restated, too_few
 from ivfml.validation.evidence import Estimate, Evidence, ModelComparison, critical_value
 from ivfml.validation.intervals import exact_interval, ratio_bounds
-from ivfml.validation.small_counts import too_few
 
 if TYPE_CHECKING:
     from ivfml.families.family import RateLimit
@@ -62,8 +61,9 @@ class Requirement:
     """What a pass shows, as a clause."""
     failure: str
     digits: str = ".2f"
-    few_events: bool = False
-    """Its figures would give away a small count."""
+    counted: tuple[int, int] | None = None
+    """The events and rows, if the value gives their number. Its figures are then those of the rounded count."""
+    is_rate: bool = False
 
     @property
     def off_target(self) -> bool:
@@ -82,23 +82,28 @@ class Requirement:
                 verdict, finding = Verdict.PASS, self.claim
             else:
                 verdict, finding = Verdict.INSUFFICIENT_EVIDENCE, f"it is not yet shown that {self.claim}"
+        shown, withheld = [self.value, finite(low), finite(high)], False
+        if self.counted:
+            events, rows = self.counted
+            shown, withheld = restated(shown, events, rows if self.is_rate else None), too_few(events, rows)
         figures = "too few cycles to measure"
-        if self.value is not None and math.isfinite(high):
-            value, start, end = (format(number, self.digits) for number in (self.value, low, high))
+        if withheld:
+            figures = f"withheld, as it rests on a count under {LEAST_SHOWN}"
+        elif None not in shown:
+            value, start, end = (format(number, self.digits) for number in shown)
             figures = f"{value}, {confidence(alpha)} interval {start} to {end}"
         finding = f"{finding[0].upper()}{finding[1:]}"
         criterion = Criterion(
             name=self.name,
             label=self.label,
-            value=self.value,
-            low=finite(low),
-            high=finite(high),
+            value=shown[0],
+            low=shown[1],
+            high=shown[2],
             limit=f"{confidence(alpha)} interval {self.limit}",
             verdict=verdict,
             reason=f"{finding} ({self.label}: {figures}).",
         )
-        withheld = f"{finding} ({self.label}: withheld, as it rests on a count under {SMALL_COUNT})."
-        return criterion.without_figures(withheld) if self.few_events else criterion
+        return criterion.without_figures(criterion.reason) if withheld else criterion
 
     def growth(self, window_uses: int) -> float:
         """How many times the present rows would settle this with 80% power, if the estimate holds."""
@@ -167,7 +172,7 @@ def _is_calibrated(evidence: Evidence, policy: Policy) -> Requirement:
         resolution=0.05,
         claim=f"the chance of {label} is about right on average",
         failure=f"the chance of {label} is too {'high' if found.expected > found.observed else 'low'} on average",
-        few_events=too_few(found),
+        counted=(found.observed, found.rows),
     )
 
 
@@ -200,5 +205,6 @@ def under_limit(rate: "RateLimit", policy: Policy) -> Requirement:
         claim=f"the rate is under its limit of {100 * rate.limit:g}%",
         failure=f"the rate is over its limit of {100 * rate.limit:g}%",
         digits=".2%",
-        few_events=few(rate.events) or few(rate.rows - rate.events),
+        counted=(rate.events, rate.rows),
+        is_rate=True,
     )

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Mapping
 
-from ivfml.exhibits import SMALL_COUNT, few
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import confidence, finite, span
 from ivfml.promotion.verdict import Criterion, Verdict
+from ivfml.public import LEAST_SHOWN, restated, too_few
 from ivfml.validation.evidence import Agreement, Estimate, Evidence
 from ivfml.validation.intervals import ratio_bounds
-from ivfml.validation.small_counts import too_few
 
 
 def slope_veto(slope: Estimate | None, policy: Policy, alpha: float) -> Criterion:
@@ -69,7 +68,8 @@ def _residual_veto(
 ) -> Criterion:
     failed = {label: found for label, found in groups.items() if matters(found, policy, alpha)}
     worst_label, worst = max((failed or groups).items(), key=lambda group: abs(group[1].z or 0))
-    low, high = ratio_bounds(worst, alpha)
+    ends = map(finite, ratio_bounds(worst, alpha))
+    value, low, high = restated([worst.ratio.value if worst.ratio else None, *ends], worst.observed)
     if failed:
         places = "; ".join(f"{label}: {rates(found)}" for label, found in failed.items())
         reason = f"The chance of {event} is clearly wrong ({places})."
@@ -78,19 +78,20 @@ def _residual_veto(
     criterion = Criterion(
         name=name,
         label=f"Observed/expected for {event}, {scope}",
-        value=worst.ratio.value if worst.ratio else None,
-        low=finite(low),
-        high=finite(high),
+        value=value,
+        low=low,
+        high=high,
         limit=f"inside {span(policy.material_ratio)}, or {confidence(alpha)} interval reaches "
         f"{span(policy.trivial_ratio)}, or rates within {100 * policy.material_difference:g} points",
         verdict=Verdict.FAIL if failed else Verdict.PASS,
         reason=reason,
     )
-    return criterion.without_figures(reason) if too_few(worst) else criterion
+    return criterion.without_figures(reason) if worst.too_few else criterion
 
 
 def rates(found: Agreement) -> str:
-    if too_few(found):
-        cycles = "fewer than" if few(found.observed) else "all but fewer than"
-        return f"{found.expected_rate:.1%} expected, observed in {cycles} {SMALL_COUNT} cycles"
+    withheld, found = found.too_few, found.public()
+    if withheld:
+        cycles = "fewer than" if too_few(found.observed) else "all but fewer than"
+        return f"{min(found.expected_rate, 1):.1%} expected, observed in {cycles} {LEAST_SHOWN} cycles"
     return f"{found.expected_rate:.1%} expected, {found.observed_rate:.1%} observed"

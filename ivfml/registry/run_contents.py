@@ -6,9 +6,9 @@ import re
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
+from ivfml.public import public_metrics, rounded
 from ivfml.registry.entries import Version
 from ivfml.training.report import CandidateScore, TrainingReport
-from ivfml.validation.small_counts import reportable_metrics
 
 CANDIDATES = "candidates.json"
 # This tag is how the pages find a run's tables.
@@ -22,7 +22,7 @@ def moment(version: Version) -> int:
 
 def metrics(version: Version, report: TrainingReport) -> list[Metric]:
     """The model's, and each candidate's under `candidate/NAME/`."""
-    values = version.result.metrics | {
+    values = public_metrics(version.result.metrics) | {
         "/".join(["candidate", re.sub(r"[^\w.-]", "_", each.name), key]): value
         for each in report.candidates
         for key, value in _figures(each).items()
@@ -50,11 +50,11 @@ def datasets(version: Version, report: TrainingReport) -> list[DatasetInput]:
     result, hashes = version.result, version.result.lineage.export
     digest = hashlib.md5(hashes.encode(), usedforsecurity=False).hexdigest() if " " in hashes else hashes
     source = json.dumps({"uri": f"exports/{result.clinic}", "revision": result.lineage.revision, "md5": hashes.split()})
-    profile = json.dumps({"num_rows": report.flow.rows_in, "as_of": str(result.as_of)})
+    profile = json.dumps({"num_rows": rounded(report.flow.rows_in), "as_of": str(result.as_of)})
     export = Dataset(result.clinic, digest, "local", source, profile=profile)
     return [DatasetInput(export, [InputTag("mlflow.data.context", "training")])]
 
 
 def _figures(candidate: CandidateScore) -> dict[str, float | None]:
-    found = reportable_metrics(candidate.validation.metrics()) if candidate.validation else {}
+    found = public_metrics(candidate.validation.metrics()) if candidate.validation else {}
     return {key: found.get(key) for key in FIGURES} | {FIGURES[0]: candidate.cross_validated_log_loss}

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ivfml.models.model import Model
-from ivfml.reports.disclosure import count
+from ivfml.public import count
 from ivfml.reports.page import day, period, words
-from ivfml.reports.reportable import reportable_report
 from ivfml.reports.verdict import summarise
-from ivfml.training.report import TrainingReport
+from ivfml.training.report import PublicReport
 
 
-def model_card(report: TrainingReport, model: Model, lineage: Mapping[str, str]) -> str:
-    report = reportable_report(report)
+def model_card(report: PublicReport, model: Model, lineage: Mapping[str, str]) -> str:
     found = summarise(report)
     criteria = [
         (
@@ -23,7 +21,7 @@ def model_card(report: TrainingReport, model: Model, lineage: Mapping[str, str])
         )
         for line in found.lines
     ]
-    whose = " of other patients" if report.knows_patients else ""
+    whose = " of other patients" if report.has_patient_ids else ""
     data = [
         f"Method: {found.chosen.label}",
         f"Inputs: {', '.join(each.column.name for each in model.inputs)}",

@@ -1,4 +1,4 @@
-"""Formats a table for display: hides small counts, rounds, and puts each interval beside its estimate."""
+"""Formats a table for display: rounds, and puts each interval beside its estimate."""
 
 import math
 import re
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from ivfml.exhibits import Cell, Table
-from ivfml.reports.disclosure import is_number, suppress
+from ivfml.exhibits import HIDDEN, Cell
+from ivfml.public import SMALL, PublicTable, is_number
 
 BLANK = "\N{EN DASH}"
 P_VALUE = re.compile(r"(^|\W)p([ -]value)?$|^p[ -]value|^p \(", re.IGNORECASE)
@@ -55,16 +55,14 @@ def show(value: Cell, low: Cell = None, high: Cell = None, form: Format | None =
     return Shown(_text(value, form), f"({_text(low, form)} to {_text(high, form)})" if bounded else "")
 
 
-def formatted(table: Table) -> list[list[str]]:
+def formatted(table: PublicTable) -> list[list[str]]:
     """Every cell as text, under the table's own columns."""
-    table = suppress(table)
     forms = _formats(table)
     return [[_text(cell, form) for cell, form in zip(row, forms, strict=True)] for row in table.rows]
 
 
-def grid(table: Table) -> Grid:
-    numeric = [any(is_number(row[column]) for row in table.rows) for column in range(len(table.columns))]
-    table = suppress(table)
+def grid(table: PublicTable) -> Grid:
+    numeric = {at for row in table.rows for at, cell in enumerate(row) if is_number(cell) or cell in (SMALL, HIDDEN)}
     forms = _formats(table)
     spans = _spans(table.columns)
 
@@ -78,7 +76,7 @@ def grid(table: Table) -> Grid:
     shaded = next(iter(table.shaded), "")
     return Grid(
         headings=[table.columns[span.start] for span in spans],
-        numeric=[numeric[span.start] and span.start > 0 for span in spans],
+        numeric=[span.start > 0 and span.start in numeric for span in spans],
         rows=[[cell(row, span) for span in spans] for row in table.rows],
         note=table.note,
         shades=[
@@ -99,7 +97,7 @@ def _spans(columns: Sequence[str]) -> list[range]:
     return spans
 
 
-def _formats(table: Table) -> list[Format]:
+def _formats(table: PublicTable) -> list[Format]:
     def choose(column: int, name: str) -> Format:
         if name in table.percents:
             return percent

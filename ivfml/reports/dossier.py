@@ -8,12 +8,11 @@ from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
 from ivfml.families import catalogue
 from ivfml.models.inputs import Input
 from ivfml.models.model import Model
-from ivfml.reports.disclosure import count
+from ivfml.public import count
 from ivfml.reports.page import distinct, environment, words
-from ivfml.reports.reportable import flow_totals, reportable_report
 from ivfml.reports.tripod import tripod_exhibits
 from ivfml.reports.verdict import summarise
-from ivfml.training.report import CandidateScore, TrainingReport
+from ivfml.training.report import CandidateScore, PublicReport, TrainingReport
 from ivfml.validation.sections import evidence_sections
 
 
@@ -40,7 +39,7 @@ def render_dossier(
         follow_up, tables = str(error), ()
     drawn = {table.name for table in tables}
     details = [*tables, *(each for each in report.exhibits if each.name not in drawn), _inputs(model)]
-    report = reportable_report(report)
+    report = report.public()
     sections = [
         *([Section(title="Current level", exhibits=[*report.level, *_refit(report)])] if report.level else []),
         Section(title="Flow of rows", exhibits=[_flow(report)]),
@@ -67,7 +66,7 @@ def render_dossier(
     )
 
 
-def _refit(report: TrainingReport) -> list[Exhibit]:
+def _refit(report: PublicReport) -> list[Exhibit]:
     return [Text(name="refit", title="The validation period", note=report.refit)] if report.refit else []
 
 
@@ -94,10 +93,10 @@ def _inputs(model: Model) -> Table:
     )
 
 
-def _flow(report: TrainingReport) -> Table:
+def _flow(report: PublicReport) -> Table:
     flow, needed = report.flow, report.development_rows_needed
     note = "Each row is counted under the first reason that applies."
-    if report.knows_patients:
+    if report.has_patient_ids:
         note += " Validation patients are in no training row."
     if needed is not None:
         standing = "meets" if flow.training >= needed else "falls short of"
@@ -114,11 +113,10 @@ def _flow(report: TrainingReport) -> Table:
             ["Validation", flow.validation],
         ],
         counts=["Rows"],
-        totals=flow_totals(flow),
     )
 
 
-def _candidates(report: TrainingReport) -> list[Exhibit]:
+def _candidates(report: PublicReport) -> list[Exhibit]:
     def row(candidate: CandidateScore) -> list[Cell]:
         roles = [role for role, has in (("Chosen", candidate.chosen), ("Paper's method", candidate.from_paper)) if has]
         figures: list[Cell] = [None] * 4
@@ -149,7 +147,7 @@ def _candidates(report: TrainingReport) -> list[Exhibit]:
     return [table, others] if shortfalls else [table]
 
 
-def _borrowing(report: TrainingReport) -> list[Exhibit]:
+def _borrowing(report: PublicReport) -> list[Exhibit]:
     # A clinic's users read its dossier, so other clinics are not named.
     lenders = len(report.borrowed_from)
     lent = (

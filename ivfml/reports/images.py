@@ -16,19 +16,17 @@ from matplotlib.image import imsave
 
 from ivfml.exhibits import Chart, Series
 from ivfml.validation.charts import calibration_chart, roc_chart
-from ivfml.validation.evidence import Evidence
-from ivfml.validation.small_counts import reportable
+from ivfml.validation.evidence import PublicEvidence
 
 INCHES, DOTS_PER_INCH = 5, 100
 _drawing = Lock()
 
 
-def plots(evidence: Evidence) -> dict[str, bytes]:
-    """Charts of the main event as PNG files, named alike in every run. As in the dossier, none gives a small count."""
-    shown = reportable(evidence)
-    if not (shown and (curves := shown.main.curves)):
+def plots(evidence: PublicEvidence) -> dict[str, bytes]:
+    """Charts of the main event as PNG files, named alike in every run."""
+    event = evidence.main
+    if not (curves := event.curves):
         return {}
-    event = shown.main
     roc = {"roc.png": _png(roc_chart(event, curves))} if curves.roc.x else {}
     return {"calibration.png": _png(calibration_chart(event, curves))} | roc
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ivfml.exhibits import Exhibit, Section, Table
-from ivfml.reports import cells, charts, disclosure
+from ivfml.public import PublicTable, count
+from ivfml.reports import cells, charts
 from ivfml.reports.spreadsheets import table_csv
-from ivfml.validation.small_counts import too_few
 
 if TYPE_CHECKING:
     from ivfml.training.report import Period
@@ -31,10 +31,10 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(grid=cells.grid, plot=charts.plot, ladder=charts.ladder, show=cells.show)
-    templates.filters.update(count=disclosure.count, percent=cells.percent)
+    templates.globals.update(plot=charts.plot, ladder=charts.ladder, show=cells.show)
+    templates.globals.update(grid=lambda table: cells.grid(PublicTable.of(table)))
+    templates.filters.update(count=count, percent=cells.percent)
     templates.filters.update(slug=slug, day=day, period=period, words=words)
-    templates.tests.update(too_few=too_few)
     return templates
 
 
@@ -80,7 +80,7 @@ def render_page(
 
 def write_table(folder: Path, table: Table) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{table.name}.csv").write_text(table_csv(table), encoding="utf-8")
+    (folder / f"{table.name}.csv").write_text(table_csv(PublicTable.of(table)), encoding="utf-8")
 
 
 def write_report(

@@ -4,8 +4,8 @@ import csv
 import io
 import math
 
-from ivfml.exhibits import Cell, Table
-from ivfml.reports.disclosure import suppress
+from ivfml.exhibits import Cell
+from ivfml.public import PublicTable
 
 
 def inert(text: str) -> str:
@@ -13,12 +13,12 @@ def inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-def table_csv(table: Table) -> str:
+def table_csv(table: PublicTable) -> str:
     out = io.StringIO()
     # Text is always quoted, so a spreadsheet that splits on semicolons cannot start a new cell inside it.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(map(inert, table.columns))
-    writer.writerows(map(_cell, row) for row in suppress(table).rows)
+    writer.writerows(map(_cell, row) for row in table.rows)
     return out.getvalue()
 
 

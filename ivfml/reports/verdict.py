@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ivfml.exhibits import HIDDEN
 from ivfml.promotion.verdict import Criterion, Verdict
 from ivfml.reports.cells import BLANK, Shown, rounding, show
-from ivfml.training.report import CandidateScore, TrainingReport
+from ivfml.training.report import CandidateScore, PublicReport
 from ivfml.validation.evidence import Estimate, Evidence
 
 HEADLINES = {
@@ -39,8 +39,7 @@ class VerdictSummary:
     limits: list[str]
 
 
-def summarise(report: TrainingReport) -> VerdictSummary:
-    """Summarise the verdict of a report that has been through `reportable_report`."""
+def summarise(report: PublicReport) -> VerdictSummary:
     champion = {found.name: found for found in report.champion.judgement.criteria} if report.champion else {}
     control = _control(report.evidence)
 
@@ -63,8 +62,8 @@ def summarise(report: TrainingReport) -> VerdictSummary:
     )
 
 
-def _passed(report: TrainingReport) -> str:
-    unseen = "patients" if report.knows_patients else "cycles"
+def _passed(report: PublicReport) -> str:
+    unseen = "patients" if report.has_patient_ids else "cycles"
     count, event = report.evidence.count, report.evidence.main.label
     right = f"mean number of {count.label} and its ranges were" if count else f"chance of {event} was"
     return (

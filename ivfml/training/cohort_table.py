@@ -7,22 +7,20 @@ import pandas as pd
 
 from ivfml.arrays import Floats
 from ivfml.data.schema import Kind
-from ivfml.exhibits import SMALL_COUNT, Cell, Table, few
+from ivfml.exhibits import Cell, Table
 from ivfml.families.family import LEVEL, Training
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, common_codes
+from ivfml.public import count, in_fives, too_few
 
 
 def compare_cohorts(training: Training, validation: pd.DataFrame) -> Table:
     rows: list[list[Cell]] = []
-    rounded = _has_small_count(training, training.rows), _has_small_count(training, validation)
     for (label, share, first), (_, _, second) in zip(
         _measures(training, training.rows), _measures(training, validation), strict=True
     ):
         first, second = first[~np.isnan(first)], second[~np.isnan(second)]
         if share:
-            first, second = (
-                _in_fives(each) if must else each for each, must in zip((first, second), rounded, strict=True)
-            )
+            first, second = _rounded(first), _rounded(second)
         shown = _summary(first, share), _summary(second, share)
         spread = np.sqrt((first.var() + second.var()) / 2) if all(shown) else 0
         rows.append([label, *shown, float((second.mean() - first.mean()) / spread) if spread else None])
@@ -30,10 +28,10 @@ def compare_cohorts(training: Training, validation: pd.DataFrame) -> Table:
         name="cohorts",
         title="Training and validation cohorts",
         note=(
-            f"{len(training.rows):,} training and {len(validation):,} validation rows. Mean (SD), or share. A "
-            "standardised difference beyond 0.1 is noticeable. A blank cell rests on too few cycles."
-        )
-        + " To hide small counts, shares are of counts rounded to the nearest five." * any(rounded),
+            f"{count(len(training.rows))} training and {count(len(validation))} validation rows. "
+            "Mean (SD), or share. A standardised difference beyond 0.1 is noticeable. "
+            "A blank cell rests on too few cycles. Shares are of counts rounded to the nearest five."
+        ),
         columns=["Variable", "Training", "Validation", "Standardised difference"],
         rows=rows,
     )
@@ -51,19 +49,11 @@ def _measures(training: Training, rows: pd.DataFrame) -> Iterator[tuple[str, boo
                 yield f"{column.label}: {code}", True, np.where(rows[name].isna(), np.nan, rows[name] == code)
 
 
-def _has_small_count(training: Training, rows: pd.DataFrame) -> bool:
-    """Whether an outcome or category is so rare that the other shares, taken from 100%, would give it away."""
-    categories = [name for name, column in training.inputs.items() if column.kind is Kind.CATEGORY]
-    return any(few(count) for name in (LEVEL, *categories) for count in rows[name].value_counts())
-
-
-def _in_fives(flags: Floats) -> Floats:
-    """As many flags, of which a multiple of five are set. A small count is kept, since its share is not shown."""
-    count, rest = flags.sum(), len(flags) - flags.sum()
-    if min(count, rest) < SMALL_COUNT:
-        return flags
-    rounded = min(round(count / SMALL_COUNT) * SMALL_COUNT, len(flags) - SMALL_COUNT)
-    return (np.arange(len(flags)) < rounded).astype(float)
+def _rounded(flags: Floats) -> Floats:
+    """Flags that have the rounded counts, or none if a count is hidden."""
+    if too_few(flags.sum(), len(flags)):
+        return flags[:0]
+    return (np.arange(in_fives(len(flags))) < in_fives(flags.sum())).astype(float)
 
 
 def _summary(values: Floats, share: bool) -> str | None:
@@ -71,4 +61,4 @@ def _summary(values: Floats, share: bool) -> str | None:
         return None
     if not share:
         return f"{values.mean():,.1f} ({values.std():,.1f})"
-    return None if few(min(values.sum(), len(values) - values.sum())) else f"{values.mean():.1%}"
+    return f"{values.mean():.1%}"

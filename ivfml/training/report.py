@@ -2,25 +2,29 @@
 
 from datetime import date
 
+from pydantic import model_validator
+
+from ivfml import earlier_formats
 from ivfml.exhibits import Exhibit
 from ivfml.frozen import Frozen
 from ivfml.promotion.level_findings import Gap
 from ivfml.promotion.verdict import Judgement, Succession
-from ivfml.validation.evidence import Evidence, ModelComparison
+from ivfml.public import Count, Figures, public
+from ivfml.validation.evidence import Evidence, ModelComparison, PublicEvidence
 
 
-class RowCount(Frozen):
+class RowCount(Figures):
     reason: str
-    rows: int
+    rows: Count
 
 
-class RowFlow(Frozen):
+class RowFlow(Figures):
     """Rows in = training + validation + every row left out, by reason."""
 
-    rows_in: int
+    rows_in: Count
     left_out: list[RowCount]
-    training: int
-    validation: int
+    training: Count
+    validation: Count
 
 
 class Period(Frozen):
@@ -53,7 +57,7 @@ class ChampionCheck(Frozen):
 
 
 class TrainingReport(Frozen):
-    format_version: int = 2
+    format_version: int = earlier_formats.REPORT_FORMAT
     clinic: str
     family: str
     question: str
@@ -83,10 +87,16 @@ class TrainingReport(Frozen):
     """Whether the validation period was learnt from too, and if not, why."""
     updates: int | None = None
     """The version whose model this is, where only the level is new. The validation is that version's."""
-    has_patient_ids: bool | None = None
-    """None in format 1, which did not record it."""
+    has_patient_ids: bool
+    """Whether patients could be counted, and those of validation kept out of training."""
 
-    @property
-    def knows_patients(self) -> bool:
-        """Whether patients could be counted, and those of validation kept out of training."""
-        return self.evidence.patients < self.evidence.rows if self.has_patient_ids is None else self.has_patient_ids
+    _migrated = model_validator(mode="before")(earlier_formats.report)
+
+    def public(self) -> "PublicReport":
+        return PublicReport.model_construct(**dict(public(self)))
+
+
+class PublicReport(TrainingReport):
+    """The only report that is drawn or written."""
+
+    evidence: PublicEvidence

@@ -2,13 +2,11 @@
 
 from ivfml.exhibits import Chart, Series
 from ivfml.validation.evidence import Agreement, Curve, Curves, EventEvidence, Scores
-from ivfml.validation.small_counts import too_few
 
 
 def rate_points(label: str, x: list[float], groups: list[Agreement], *, residual: bool = False) -> Series:
     """Observed rates with their 95% intervals; with `residual`, less the expected rates."""
-    # A rate with its interval gives the count away.
-    points = [(at, group) for at, group in zip(x, groups, strict=True) if not too_few(group)]
+    points = [(at, group.public()) for at, group in zip(x, groups, strict=True) if not group.too_few]
     y, low, high = [], [], []
     for _, group in points:
         origin = group.expected_rate if residual else 0

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
+from ivfml.public import public
 from ivfml.validation.evidence import MIN_PATIENTS, CountEvidence, CountScores, Estimate, Means
 
 _MEASURES: dict[str, Callable[[CountScores], Estimate | float | None]] = {
@@ -21,6 +22,7 @@ def estimate_cells(found: Estimate | float | None) -> list[Cell]:
 
 def mean_points(x: list[float], groups: list[Means]) -> Series:
     """Observed means with their 95% intervals."""
+    groups = public(groups)
     low, high = ([_end(each, side) for each in groups] for side in (0, 1))
     return Series(label="Observed", style="points", x=x, y=[each.observed for each in groups], low=low, high=high)
 
@@ -53,12 +55,13 @@ def count_exhibits(found: CountEvidence) -> list[Exhibit]:
         Table(
             name="subgroups-count",
             title=f"The mean number of {found.label} in subgroups",
-            note=f"Subgroups of fewer than {MIN_PATIENTS} patients, or with a small count, are left out.",
+            note=f"Subgroups of fewer than {MIN_PATIENTS} patients are left out.",
             columns=["Subgroup", "Cycles", "Observed mean", "Expected mean", "O/E", "O/E low", "O/E high"],
             rows=[
                 [label, each.rows, round(each.observed, 1), round(each.expected, 1), *estimate_cells(each.ratio)]
                 for label, each in groups.items()
             ],
+            counts=["Cycles"],
         ),
     ]
 

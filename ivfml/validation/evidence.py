@@ -1,4 +1,7 @@
-"""The results of a validation. They hold aggregates only, and this module imports no slow library."""
+"""The results of a validation. They hold aggregates only, and this module imports no slow library.
+
+New evidence that is made of these parts becomes public with no more code: see `ivfml.public`.
+"""
 
 import math
 from statistics import NormalDist
@@ -7,6 +10,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from ivfml.frozen import Frozen
+from ivfml.public import Count, Figures, excess, figure, restated, rounded, share, too_few
 
 MIN_PATIENTS = 10
 """The fewest patients in any subgroup, bin or point of a curve that is reported."""
@@ -44,7 +48,7 @@ def _wilson(share: float, rows: float, z: float) -> tuple[float, float]:
     return max((centre - reach) / (1 + z**2 / rows), 0.0), min((centre + reach) / (1 + z**2 / rows), 1.0)
 
 
-class Estimate(Frozen):
+class Estimate(Figures):
     """A value with its 95% interval, where the data give one."""
 
     value: float
@@ -79,18 +83,18 @@ class Estimate(Frozen):
         return _wald(self.value, critical * self.se, self.scale)
 
 
-class Significance(Frozen):
+class Significance(Figures):
     statistic: float
     p: float
     degrees_of_freedom: int | None = None
 
 
-class Agreement(Frozen):
+class Agreement(Figures):
     """Observed against expected events in some rows."""
 
-    rows: int
-    patients: int
-    observed: int
+    rows: Count
+    patients: Count
+    observed: Count
     expected: float
     effective_rows: float
     """The effective sample size: the number of independent rows of equal risk that would give the same variance."""
@@ -111,8 +115,43 @@ class Agreement(Frozen):
     def expected_rate(self) -> float:
         return self.expected / self.rows
 
+    @property
+    def too_few(self) -> bool:
+        return too_few(self.observed, self.rows)
 
-class Scores(Frozen):
+    def public(self) -> Self:
+        shown = super().public().model_copy(update={"effective_rows": float(rounded(self.effective_rows))})
+        if self.too_few:
+            return shown.model_copy(update={"rate_low": 0.0, "rate_high": 1.0, "ratio": None, "z": None, "p": None})
+        _, low, high = restated([self.observed_rate, self.rate_low, self.rate_high], self.observed, self.rows)
+        ratio = None
+        if self.ratio:
+            value, *ends = restated([self.ratio.value, self.ratio.low, self.ratio.high], self.observed)
+            ratio = Estimate(value=value, low=ends[0], high=ends[1], scale="log")
+        z = self.z and round(self.z * excess(self.observed, self.expected), 1)
+        p = None if z is None else figure(two_sided_p(z))
+        return shown.model_copy(update={"rate_low": low, "rate_high": high, "ratio": ratio, "z": z, "p": p})
+
+    def __add__(self, other: "Agreement") -> "Agreement":
+        """Two groups as one, with the interval of their rate and no test."""
+        rows, observed = self.rows + other.rows, self.observed + other.observed
+        effective = min(self.effective_rows + other.effective_rows, rows)
+        low, high = _wilson(observed / rows, effective, critical_value(0.025))
+        return Agreement(
+            rows=rows,
+            patients=max(self.patients, other.patients),  # At least: some patients may be in both.
+            observed=observed,
+            expected=self.expected + other.expected,
+            effective_rows=effective,
+            rate_low=low,
+            rate_high=high,
+            ratio=None,
+            z=None,
+            p=None,
+        )
+
+
+class Scores(Figures):
     """One model's predictions of one event."""
 
     agreement: Agreement
@@ -124,14 +163,28 @@ class Scores(Frozen):
     log_loss: float
     hosmer_lemeshow: Significance | None
     spiegelhalter: Significance | None
-    impossible: int = 0
+    impossible: Count = 0
     """Rows whose observed outcome was given a probability of 0. The slope and the calibration curve leave them out."""
 
+    def public(self) -> Self:
+        found, update = self.agreement, dict[str, object](impossible=self.impossible and rounded(self.impossible))
+        if found.too_few:
+            update |= dict.fromkeys(("auc", "intercept", "slope", "hosmer_lemeshow", "spiegelhalter"))
+            update |= {"brier": math.nan, "log_loss": math.nan}
+        elif intercept := self.intercept:
+            move = (excess(found.observed, found.expected) - 1) * intercept.value
+            ends = {name: end + move for name in ("value", "low", "high") if (end := getattr(intercept, name))}
+            update["intercept"] = intercept.model_copy(update=ends).public()
+        return super().public().model_copy(update=update)
 
-class Subgroup(Frozen):
+
+class Subgroup(Figures):
     label: str
     agreement: Agreement
     auc: Estimate | None = None
+
+    def public(self) -> Self:
+        return super().public().model_copy(update={"auc": None} if self.agreement.too_few else {})
 
 
 class Curve(Frozen):
@@ -141,7 +194,7 @@ class Curve(Frozen):
     high: list[float] | None = None
 
 
-class Reclassified(Frozen):
+class Reclassified(Figures):
     """The rows for which the model predicts a lower, a similar or a higher chance than the control."""
 
     direction: Direction
@@ -149,7 +202,7 @@ class Reclassified(Frozen):
     control_expected: float
 
 
-class Curves(Frozen):
+class Curves(Figures):
     roc: Curve
     control_roc: Curve | None
     calibration: Curve
@@ -161,8 +214,28 @@ class Curves(Frozen):
     control_net_benefit: Curve | None
     reclassification: list[Reclassified]
 
+    def coarsened(self, total: Agreement) -> Self:
+        """Moving in steps of five cycles, and with each risk group joined to its neighbours until it can be shown."""
 
-class EventEvidence(Frozen):
+        def stepped(curve: Curve | None, across: int | None, up: int) -> Curve | None:
+            if curve is None:
+                return None
+            x = [share(each, across) for each in curve.x] if across else curve.x
+            return Curve(x=x, y=[share(each, up) for each in curve.y])
+
+        groups: list[Agreement] = []
+        for group in self.risk_groups:
+            groups.append(groups.pop() + group if groups and groups[-1].too_few else group)
+        while len(groups) > 1 and groups[-1].too_few:
+            groups.append(groups.pop() + groups.pop())
+        roc, of_rows = (total.rows - total.observed, total.observed), (None, total.rows)
+        update: dict[str, object] = {name: stepped(getattr(self, name), *roc) for name in ("roc", "control_roc")}
+        for name in ("distribution", "net_benefit", "control_net_benefit"):
+            update[name] = stepped(getattr(self, name), *of_rows)
+        return self.model_copy(update=update | {"risk_groups": groups})
+
+
+class EventEvidence(Figures):
     name: str
     label: str
     model: Scores
@@ -178,17 +251,32 @@ class EventEvidence(Frozen):
     risk_groups: list[Agreement] = Field([], exclude=True)
     """For the gate. They are stored only as part of `curves`."""
 
+    def public(self) -> Self:
+        total = self.model.agreement
+        update: dict[str, object] = {"risk_groups": []}
+        if total.too_few:
+            update |= {"subgroups": [], **dict.fromkeys(("auc_gain", "reclassified", "curves", "bootstrap_auc"))}
+        else:
+            update["curves"] = self.curves and self.curves.coarsened(total)
+            update["reclassified"] = self.reclassified and share(self.reclassified, total.rows)
+        return Figures.public(self.model_copy(update=update))
 
-class Means(Frozen):
+
+class Means(Figures):
     """The observed against the predicted mean of a count, in some rows."""
 
-    rows: int
+    rows: Count
     observed: float
     expected: float
     ratio: Estimate | None
 
+    def public(self) -> Self:
+        digits = 1 if rounded(self.rows) < 100 else 2
+        means = {"observed": round(self.observed, digits), "expected": round(self.expected, digits)}
+        return super().public().model_copy(update=means)
 
-class CountScores(Frozen):
+
+class CountScores(Figures):
     """One model's predictions of a count."""
 
     means: Means
@@ -202,8 +290,11 @@ class CountScores(Frozen):
     ranked_score: float
     """The squared error of the cumulative distribution, summed over the counts."""
 
+    def public(self) -> Self:
+        return Figures.public(self.model_copy(update={"coverage": share(self.coverage, self.means.rows)}))
 
-class CountEvidence(Frozen):
+
+class CountEvidence(Figures):
     label: str
     model: CountScores
     control: CountScores | None
@@ -212,12 +303,12 @@ class CountEvidence(Frozen):
     """Up to ten groups, from the lowest predicted mean to the highest."""
 
 
-class ModelComparison(Frozen):
+class ModelComparison(Figures):
     """A model against another on the same rows. A positive gain favours the model."""
 
-    rows: int
-    patients: int
-    events: int
+    rows: Count
+    patients: Count
+    events: Count
     log_loss: float
     other_log_loss: float
     log_loss_gain: Estimate
@@ -225,17 +316,24 @@ class ModelComparison(Frozen):
     """The natural logarithm of how much likelier the outcomes are under the model."""
     auc_gain: Estimate | None
 
+    def public(self) -> Self:
+        update: dict[str, object] = {"log_likelihood_ratio": self.log_likelihood_ratio * rounded(self.rows) / self.rows}
+        if too_few(self.events, self.rows):
+            update = dict.fromkeys(("log_loss", "other_log_loss", "log_likelihood_ratio"), math.nan)
+            update |= {"log_loss_gain": Estimate(value=math.nan), "auc_gain": None}
+        return Figures.public(self.model_copy(update=update))
 
-class Evidence(Frozen):
-    rows: int
-    patients: int
+
+class Evidence(Figures):
+    rows: Count
+    patients: Count
     levels: list[str]
     events: list[EventEvidence]
     log_loss: float
     """Over every level of the outcome."""
     misclassification: float
     """The share of rows whose level was not the likeliest one."""
-    confusion: list[list[int]]
+    confusion: list[list[Count]]
     """Observed levels down, likeliest levels across. Empty for a count."""
     against_control: ModelComparison | None
     count: CountEvidence | None = None
@@ -247,6 +345,13 @@ class Evidence(Frozen):
     @property
     def main(self) -> EventEvidence:
         return self.events[0]
+
+    def public(self) -> "PublicEvidence":
+        update: dict[str, object] = {"misclassification": share(self.misclassification, self.rows)}
+        if self.main.model.agreement.too_few:
+            update = {"events": [self.main], "confusion": [], "log_loss": math.nan, "misclassification": math.nan}
+            update |= dict.fromkeys(("against_control", "count", "second"))
+        return PublicEvidence.model_construct(**dict(Figures.public(self.model_copy(update=update))))
 
     def metrics(self) -> dict[str, float]:
         """Every defined figure under a flat key. Events after the main one are prefixed with their name.
@@ -271,6 +376,13 @@ class Evidence(Frozen):
         if self.second and self.second.count:
             found |= {f"second.{key}": value for key, value in _count_metrics(self.second.count).items()}
         return {key: value for key, value in found.items() if value is not None}
+
+
+class PublicEvidence(Evidence):
+    """The only evidence that is drawn or written. The gate judges the exact kind."""
+
+    def public(self) -> Self:
+        return self
 
 
 def _flat(name: str, estimate: Estimate | None) -> dict[str, float | None]:

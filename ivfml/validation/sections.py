@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 
-from ivfml.exhibits import HIDDEN, SMALL_COUNT, Cell, Exhibit, Forest, ForestRow, Section, Table, Text
+from ivfml.exhibits import Cell, Exhibit, Forest, ForestRow, Section, Table, Text
+from ivfml.public import LEAST_SHOWN
 from ivfml.validation.charts import calibration_chart, decision_chart, residual_chart, roc_chart
 from ivfml.validation.count_sections import count_exhibits, estimate_cells
-from ivfml.validation.evidence import MIN_PATIENTS, Agreement, Estimate, EventEvidence, Evidence, Scores, Subgroup
-from ivfml.validation.small_counts import CHARTED_EVENTS, reportable
+from ivfml.validation.evidence import (
+    MIN_PATIENTS,
+    Agreement,
+    Estimate,
+    EventEvidence,
+    Evidence,
+    PublicEvidence,
+    Scores,
+    Subgroup,
+)
 
 AGREEMENT_COLUMNS = ["Cycles", "Observed", "Expected", "O/E", "O/E low", "O/E high", "Residual Z", "p"]
 AGREEMENT_COUNTS = ["Cycles", "Observed"]
+CHARTED_EVENTS = 20
+"""An event after the main one that is rarer than this has no subgroups or curves in a report."""
 
 _MEASURES: dict[str, Callable[[Scores], Estimate | float | None]] = {
     "AUC": lambda scores: scores.auc,
@@ -21,16 +32,13 @@ _MEASURES: dict[str, Callable[[Scores], Estimate | float | None]] = {
 }
 
 
-def evidence_sections(whole: Evidence) -> list[Section]:
-    """The exhibits of a validation, without what would give a small count away."""
-    evidence = reportable(whole)
-    if evidence is None:
-        note = f"Fewer than {SMALL_COUNT} cycles had {whole.main.label}, or lacked it. Any figure would tell how many."
+def evidence_sections(evidence: PublicEvidence) -> list[Section]:
+    if evidence.main.model.agreement.too_few:
+        note = f"Fewer than {LEAST_SHOWN} cycles had {evidence.main.label}, or lacked it. Figures would tell how many."
         return [Section(title="Performance", exhibits=[Text(name="withheld", title="Figures withheld", note=note)])]
-    events = [
-        event for event in evidence.events if event is evidence.main or event.model.agreement.observed >= CHARTED_EVENTS
-    ]
-    wholes = {event.name: event for event in whole.events}
+    main, *others = evidence.events
+    common = (event for event in others if not event.model.agreement.too_few)
+    events = [main, *(event for event in common if event.model.agreement.observed >= CHARTED_EVENTS)]
     charted = [(event, event.curves) for event in events if event.curves]
     exhibits: dict[str, list[Exhibit]] = {
         "The count": count_exhibits(evidence.count) if evidence.count else [],
@@ -42,25 +50,25 @@ def evidence_sections(whole: Evidence) -> list[Section]:
             *_impossible(events),
         ],
         "Clinical usefulness": [decision_chart(*pair) for pair in charted],
-        "Residuals": [_residuals(evidence, whole), *(residual_chart(*pair) for pair in charted)],
+        "Residuals": [_residuals(evidence), *(residual_chart(*pair) for pair in charted)],
         "Subgroups": [
             *([_subgroup_forest(evidence.main)] if evidence.main.subgroups else []),
-            *(_subgroups(event, wholes[event.name]) for event in events if wholes[event.name].subgroups),
+            *(_subgroups(event) for event in events if event.subgroups),
         ],
         "Reclassification": [_reclassification(event) for event, curves in charted if curves.reclassification],
     }
-    if evidence.second and whole.second:
-        exhibits[_capitalised(evidence.second.when)] = _second_answer(evidence.second, whole.second)
+    if evidence.second:
+        exhibits[_capitalised(evidence.second.when)] = _second_answer(evidence.second)
     return [Section(title=title, exhibits=found) for title, found in exhibits.items() if found]
 
 
-def _second_answer(evidence: Evidence, whole: Evidence) -> list[Exhibit]:
+def _second_answer(evidence: Evidence) -> list[Exhibit]:
     main = evidence.main
     exhibits = [
         *(count_exhibits(evidence.count) if evidence.count else []),
         performance(main),
         *([calibration_chart(main, main.curves)] if main.curves else []),
-        _residuals(evidence, whole),
+        _residuals(evidence),
     ]
     return [each.model_copy(update={"name": f"second-{each.name}"}) for each in exhibits]
 
@@ -71,6 +79,7 @@ def _capitalised(label: str) -> str:
 
 def agreement_cells(found: Agreement) -> list[Cell]:
     """A table's cells under `AGREEMENT_COLUMNS`."""
+    found = found.public()
     return [found.rows, found.observed, round(found.expected, 1), *estimate_cells(found.ratio), found.z, found.p]
 
 
@@ -131,7 +140,6 @@ def _confusion(evidence: Evidence) -> list[Table]:
         columns=["Observed", *columns],
         rows=[[level, *counts] for level, counts in zip(evidence.levels, evidence.confusion, strict=True)],
         counts=columns,
-        cross_classified=True,
     )
     return [table]
 
@@ -175,29 +183,18 @@ def _impossible(events: list[EventEvidence]) -> list[Exhibit]:
     return [table] if rows else []
 
 
-def _residuals(evidence: Evidence, whole: Evidence) -> Table:
-    shown = {event.name for event in evidence.events}
-    rare = "; ".join(event.label for event in whole.events if event.name not in shown)
+def _residuals(evidence: Evidence) -> Table:
     return Table(
         name="residuals",
         title="Observed and expected events",
-        note="Z is the mean residual over its standard error. It is positive where the model expects too few."
-        + (f" Left out, so that no count under {SMALL_COUNT} can be worked out: {rare}." if rare else ""),
+        note="Z is the mean residual over its standard error. It is positive where the model expects too few.",
         columns=["Event", *AGREEMENT_COLUMNS],
         rows=[[_capitalised(event.label), *agreement_cells(event.model.agreement)] for event in evidence.events],
         counts=AGREEMENT_COUNTS,
     )
 
 
-def _withheld(group: Subgroup) -> list[Cell]:
-    """A subgroup's cells where its counts cannot be shown. With many events, one decimal of O/E does not tell them."""
-    ratio = group.agreement.ratio
-    rough = f"about {ratio.value:.1f}" if ratio and group.agreement.expected >= 10 * SMALL_COUNT else HIDDEN
-    return [group.label, *(rough if name == "O/E" else HIDDEN for name in AGREEMENT_COLUMNS), *[HIDDEN] * 3]
-
-
-def _subgroups(event: EventEvidence, whole: EventEvidence) -> Table:
-    shown = {group.label for group in event.subgroups}
+def _subgroups(event: EventEvidence) -> Table:
     everyone = Subgroup(label="All cycles", agreement=event.model.agreement, auc=event.model.auc)
 
     def row(group: Subgroup) -> list[Cell]:
@@ -206,10 +203,10 @@ def _subgroups(event: EventEvidence, whole: EventEvidence) -> Table:
     return Table(
         name=f"subgroups-{event.name}",
         title=f"Predicting {event.label} in subgroups",
-        note=f"Subgroups of fewer than {MIN_PATIENTS} patients are left out. Figures that would give away a count "
-        f"under {SMALL_COUNT} are withheld ({HIDDEN}). Among many subgroups, an occasional small p is expected.",
+        note=f"Subgroups of fewer than {MIN_PATIENTS} patients are left out. Among many subgroups, an occasional "
+        "small p is expected.",
         columns=["Subgroup", *AGREEMENT_COLUMNS, "AUC", "AUC low", "AUC high"],
-        rows=[row(everyone), *(row(group) if group.label in shown else _withheld(group) for group in whole.subgroups)],
+        rows=[row(everyone), *map(row, event.subgroups)],
         counts=AGREEMENT_COUNTS,
     )
 
@@ -219,12 +216,12 @@ def _subgroup_forest(event: EventEvidence) -> Forest:
     return Forest(
         name=f"subgroup-calibration-{event.name}",
         title=f"Observed/expected for {event.label}",
-        note="Below 1 the model promises too much. Subgroups with fewer than five events are not drawn.",
+        note="Below 1 the model promises too much. Subgroups with few events are not drawn.",
         x_label="Observed/expected",
         rows=[
             ForestRow(label=label, value=ratio.value, low=ratio.low, high=ratio.high)
             for label, found in groups.items()
-            if (ratio := found.ratio) and found.observed >= 5
+            if (ratio := found.ratio)
         ],
         reference=1,
         log_x=True,

@@ -25,6 +25,7 @@ from ivfml.families.family import LEVEL
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
+from ivfml.public import public
 from ivfml.reports.cells import formatted
 from ivfml.reports.dossier import render_dossier
 from ivfml.simulate.clinic import Clinic, simulate
@@ -75,7 +76,7 @@ def test_the_papers_counts_give_its_exact_intervals():
     groups, observed = (index.ravel().repeat(counts.ravel()) for index in np.indices(counts.shape))
     low, *_, high = risk_group_table(groups, observed, EctopicOptions(), "the paper").rows
     assert low[1] == pytest.approx(0.8573, abs=1e-4)
-    assert (low[5], low[9]) == (7 / 1460, "9.0%")
+    assert (low[5], low[9]) == (7 / 1460, "under 10%")
     assert high[5:8] == pytest.approx([25 / 39, 0.4718, 0.7880], abs=1e-4)
 
 
@@ -113,10 +114,10 @@ def test_a_report_bounds_what_is_missed_without_giving_a_small_count_away():
     def shown(missed):
         observed = np.repeat([1, 0, 1], [missed, 600 - missed, 30 - missed])
         probabilities = np.repeat([[0.99, 0.01, 0], [0.2, 0.8, 0]], [600, 30 - missed], axis=0)
-        return formatted(group_tables(probabilities, observed, EctopicOptions(), "a test")[1])[0][2:]
+        return formatted(public(group_tables(probabilities, observed, EctopicOptions(), "a test")[1]))[0][2:]
 
     assert shown(1) == shown(4)
-    assert shown(1)[-2:] == ["≤ 1.8%", "under 16.7%"]
+    assert shown(1)[-2:] == ["≤ 2.4%", "under 29%"]
 
 
 def test_the_log_scale_beats_the_paper_and_passes(trained):

@@ -22,7 +22,6 @@ from ivfml.validation.assess import assess
 from ivfml.validation.evidence import MIN_PATIENTS, Evidence
 from ivfml.validation.predictions import Predictions
 from ivfml.validation.sections import evidence_sections
-from ivfml.validation.small_counts import too_few
 
 
 def levels(chance):
@@ -90,8 +89,8 @@ def test_any_predictions_give_finite_evidence_a_verdict_and_a_page(predictions):
     for judgement in (judge(evidence, Policy()), judge_champion(evidence, Policy())):
         assert bool(judgement.reasons) == (judgement.verdict is not Verdict.PASS)
         assert evidence.rows >= 30 or judgement.verdict is not Verdict.PASS
-    title = "Figures withheld" if too_few(evidence.main.model.agreement) else "Predicting a live birth"
-    assert title in render_page("Validation", evidence_sections(evidence))
+    title = "Figures withheld" if evidence.main.model.agreement.too_few else "Predicting a live birth"
+    assert title in render_page("Validation", evidence_sections(evidence.public()))
 
 
 def test_constant_predictions_have_no_skill_and_no_slope():

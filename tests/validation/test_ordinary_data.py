@@ -8,6 +8,7 @@ from scipy.special import expit, logit, ndtri
 
 from ivfml.data.outcome import BIRTH
 from ivfml.errors import ExportRefusedError
+from ivfml.public import public
 from ivfml.validation.assess import assess
 from ivfml.validation.calibration import calibration_slope
 from ivfml.validation.discrimination import auc
@@ -60,8 +61,9 @@ def test_wrong_predictions_of_0_or_1_are_counted_and_do_not_set_the_slope():
     found = evidence(happened, chance)
     others = sm.Logit(happened[3:], sm.add_constant(logit(chance[3:]))).fit(disp=0)
     assert found.main.model.slope.value == pytest.approx(others.params[1])
-    exhibits = {each.name: each for section in evidence_sections(found) for each in section.exhibits}
-    assert exhibits["impossible-outcomes"].rows[0][1:] == ["Model", 3]
+    exhibits = {each.name: each for section in evidence_sections(found.public()) for each in section.exhibits}
+    assert found.main.model.impossible == 3
+    assert public(exhibits["impossible-outcomes"]).rows[0][1:] == ["Model", "<8"]
 
 
 def test_clinics_without_events_count_in_observed_expected():

@@ -69,13 +69,16 @@ def test_a_few_rows_left_out_are_not_counted_aloud(trained):
     left_out = [RowCount(reason="Carrier", rows=3), RowCount(reason="Too recent", rows=97)]
     flow = report.flow.model_copy(update={"left_out": left_out, "rows_in": 1100, "training": 700, "validation": 300})
     page = render_dossier(report.model_copy(update={"flow": flow}), model, {}, version=1)
-    assert re.findall(r"Left out: [^<]*</th><td[^>]*>([^<]*)", page) == ["&lt;5", "*"]
+    assert re.findall(r"Left out: [^<]*</th><td[^>]*>([^<]*)", page) == ["&lt;8", "95"]
 
 
 def test_names_stay_text_and_lenders_stay_unnamed(trained):
     report, model = trained
     odd = report.model_copy(update={"clinic": MARKUP, "limits": [f"[a](b) {MARKUP}"], "borrowed_from": ["quarry"]})
-    page, card = render_dossier(odd, model, {MARKUP: MARKUP}, version=1), model_card(odd, model, {MARKUP: MARKUP})
+    page, card = (
+        render_dossier(odd, model, {MARKUP: MARKUP}, version=1),
+        model_card(odd.public(), model, {MARKUP: MARKUP}),
+    )
     assert "<img" not in page
     assert r'- \[a\](b) "\>\<img src=x\>' in card
     assert not re.search(r"(?<!\\)<", card)

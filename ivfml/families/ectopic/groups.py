@@ -4,8 +4,8 @@ import numpy as np
 
 from ivfml.arrays import Floats, Integers
 from ivfml.data.outcome import Event, Outcome
-from ivfml.exhibits import SMALL_COUNT
 from ivfml.families.ectopic.options import EctopicOptions
+from ivfml.public import LEAST_SHOWN, in_fives, too_few
 
 INTRAUTERINE, ECTOPIC, BIOCHEMICAL = range(3)
 PREGNANCY = Outcome(
@@ -32,6 +32,8 @@ def risk_groups(probabilities: Floats, options: EctopicOptions) -> Integers:
 
 def share_in_words(count: int, total: int) -> str:
     """A share that reports can show even where they must hide its count."""
-    if 0 < count < SMALL_COUNT:
-        return f"under {SMALL_COUNT / total:.1%}" if total > SMALL_COUNT else "some"
-    return f"{count / total:.1%}" if total else "none"
+    if too_few(total):
+        return "some or none"
+    if too_few(count):
+        return f"under {min(LEAST_SHOWN / (in_fives(total) - 2), 1):.0%}"
+    return f"{in_fives(count) / in_fives(total):.0%}"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ivfml.arrays import Floats, Integers
-from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table, as_range, few
+from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.ectopic.follow_up import FOLLOW_UP
 from ivfml.families.ectopic.groups import (
     BIOCHEMICAL,
@@ -20,6 +20,7 @@ from ivfml.families.ectopic.groups import (
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.family import Fitted
 from ivfml.models.model import Model
+from ivfml.public import LEAST_SHOWN, in_fives, share, too_few
 from ivfml.validation.intervals import exact_interval
 
 _LEVELS = [level.capitalize() for level in PREGNANCY.levels]
@@ -65,16 +66,10 @@ def group_tables(probabilities: Floats, observed: Integers, options: EctopicOpti
 
 def risk_group_table(groups: Integers, observed: Integers, options: EctopicOptions, where: str) -> Table:
     members = [groups == group for group in range(len(FOLLOW_UP))]
-    counts = np.array([np.bincount(observed[among], minlength=len(_LEVELS)) for among in members])
-    # A group's ectopic rate gives its size, and so a small count of another outcome. Ranges let the rate be shown.
-    ranged = any(map(few, np.delete(counts, ECTOPIC, axis=1).flat))
 
     def figures(group: int) -> list[Cell]:
-        own, among = counts[group].tolist(), members[group]
-        shown = [as_range(n) if ranged and level != ECTOPIC else n for level, n in enumerate(own)]
-        if few(sum(own) - own[ECTOPIC]):
-            return [None, *shown, *[None] * len(_RATE), None, share_in_words(own[ECTOPIC], counts[:, ECTOPIC].sum())]
-        return [float(among.mean()), *shown, *_rate(observed, among), *_in_words(observed, among)]
+        among = members[group]
+        return [float(among.mean()), *_counts(observed, among), *_rate(observed, among), *_in_words(observed, among)]
 
     return Table(
         name="risk-groups",
@@ -83,14 +78,10 @@ def risk_group_table(groups: Integers, observed: Integers, options: EctopicOptio
             f"High risk: an ectopic pregnancy has a chance of {options.high_risk_from:.0%} or more. Likely "
             f"biochemical: that has a chance of {options.biochemical_from:.0%} or more. Of the rest, low risk is an "
             f"ectopic chance under {100 * options.low_risk_below:g}%. Intervals are exact (Clopper-Pearson)."
-            + f" Ranges and blanks hide counts under {SMALL_COUNT}."
-            * ranged
         ),
         columns=_GROUP_COLUMNS,
         rows=[[name, *figures(group)] for group, name in enumerate(FOLLOW_UP)],
-        counts=[_LEVELS[ECTOPIC]],
-        # The gate reports the low-risk group too, so the other groups' total is known as well.
-        totals=[[group for group in range(len(FOLLOW_UP)) if group != LOW_RISK], list(range(len(FOLLOW_UP)))],
+        counts=_LEVELS,
         percents=["Share", *_RATE],
     )
 
@@ -101,17 +92,17 @@ def _thresholds(probabilities: Floats, observed: Integers, options: EctopicOptio
     for threshold in sorted({0.05, 0.10, options.low_risk_below}):
         low = risk_groups(probabilities, options.model_copy(update={"low_risk_below": threshold})) == LOW_RISK
         label = f"{100 * threshold:g}%" + " (in use)" * (threshold == options.low_risk_below)
-        # Any closer, and the group's size less its other outcomes would be the number missed.
-        called = f"about {round(20 * low.mean()) / 20:.0%}"
-        rows.append([label, called, int(ectopic[low].sum()), *_rate(observed, low), *_in_words(observed, low)])
+        sizes = int(low.sum()), int(ectopic[low].sum())
+        rows.append(
+            [label, f"{share(low.mean(), len(low)):.0%}", *sizes, *_rate(observed, low), *_in_words(observed, low)]
+        )
     return Table(
         name="low-risk-thresholds",
         title=f"What each threshold of low risk misses in {where}",
         note="The ectopic rate is within the low-risk group. Its share of all ectopics is the share missed.",
-        columns=["Threshold", "Called low risk", "Ectopics missed", *_RATE, *_IN_WORDS],
+        columns=["Threshold", "Called low risk", "Pregnancies", "Ectopics missed", *_RATE, *_IN_WORDS],
         rows=rows,
-        counts=["Ectopics missed"],
-        totals=[],
+        counts=["Pregnancies", "Ectopics missed"],
         percents=_RATE,
     )
 
@@ -131,7 +122,6 @@ def _grid(probabilities: Floats, observed: Integers, where: str) -> Table:
             for among in [rows & (band == position)]
         ],
         counts=_LEVELS,
-        cross_classified=True,
         percents=_RATE,
     )
 
@@ -150,14 +140,10 @@ def _rate(observed: Integers, among: NDArray[np.bool_]) -> list[Cell]:
 def _in_words(observed: Integers, among: NDArray[np.bool_]) -> list[Cell]:
     """Table cells for the upper bound of a group's ectopic rate, and for its share of all ectopics.
 
-    A good model misses few, and reports then hide the count and its rates. So that they can still show a bound, it is
-    then the same whatever the hidden counts: that of four ectopics, in a group without its small counts.
+    A good model misses few, and reports then hide the count and its rates. The bound can always be shown: it is that
+    of the most ectopics, in the smallest group, that the rounded counts allow.
     """
-    counts = np.bincount(observed[among], minlength=len(_LEVELS))
-    count, total = int(counts[ECTOPIC]), int((observed == ECTOPIC).sum())
-    if count >= SMALL_COUNT:
-        return [f"{exact_interval(count, int(counts.sum()))[1]:.1%}", share_in_words(count, total)]
-    most = SMALL_COUNT - 1 if count else 0
-    size = int(counts[counts >= SMALL_COUNT].sum()) // 10 * 10 + most
-    high = exact_interval(most, size)[1] if size else 1.0
+    count, total = int((observed[among] == ECTOPIC).sum()), int((observed == ECTOPIC).sum())
+    most, size = LEAST_SHOWN - 1 if too_few(count) else in_fives(count) + 2, in_fives(among.sum()) - 2
+    high = exact_interval(most, size)[1] if size > most else 1.0
     return [f"≤ {math.ceil(1000 * high) / 1000:.1%}", share_in_words(count, total)]

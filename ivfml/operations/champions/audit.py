@@ -11,6 +11,7 @@ from ivfml.families import catalogue
 from ivfml.operations.champions.reviews import served_on
 from ivfml.operations.documents import DOSSIER, documents
 from ivfml.operations.opening import OpenWorkspace
+from ivfml.public import PublicTable
 from ivfml.registry.entries import now
 from ivfml.reports.page import environment, words
 from ivfml.reports.spreadsheets import table_csv
@@ -55,7 +56,7 @@ def bundle(workspace: OpenWorkspace, clinic: str, day: date) -> bytes:
         columns=["Model", "When (UTC)", "What", "Who", "Why"],
         rows=rows,
     )
-    files["decisions.csv"] = table_csv(decisions)
+    files["decisions.csv"] = table_csv(PublicTable.of(decisions))
     section = Section(title="Decisions", exhibits=[decisions])
     page = environment().get_template("audit.html")
     files[INDEX] = page.render(clinic=clinic, on=day, made=now(), served=served, decisions=section)

@@ -3,16 +3,13 @@
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
-from pydantic import field_serializer
-
 from ivfml.frozen import Frozen
 from ivfml.operations.champions import freshness
 from ivfml.operations.opening import DecisionError, NotFoundError, OpenWorkspace
 from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import SERVING, Action, Decision, Lineage, Result, Standing
 from ivfml.registry.record import RESULT
-from ivfml.reports.reportable import report_json, reportable_report
-from ivfml.training.report import TrainingReport
+from ivfml.training.report import PublicReport, TrainingReport
 
 MAX_REASON = 2000
 
@@ -37,13 +34,9 @@ class Review(Frozen):
     """Who took it out of service or turned it down, when and why."""
     last_decision: int
     """Give it as `seen`, and a decision is refused if anything was decided after this review."""
-    report: TrainingReport
+    report: PublicReport
     lineage: Lineage
     trained_at: datetime
-
-    @field_serializer("report")
-    def _without_small_counts(self, report: TrainingReport) -> dict[str, object]:
-        return report_json(report)
 
 
 class Service(Frozen):
@@ -80,7 +73,7 @@ def review_of(workspace: OpenWorkspace, standing: Standing, version: int | None)
         fate=standing.fate(number),
         set_aside=ended.told if ended else "",
         last_decision=len(standing.decisions),
-        report=reportable_report(TrainingReport.model_validate_json(stored.report)),
+        report=TrainingReport.model_validate_json(stored.report).public(),
         lineage=stored.result.lineage,
         trained_at=stored.result.at,
     )

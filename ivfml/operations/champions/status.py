@@ -7,8 +7,8 @@ from ivfml.frozen import Frozen
 from ivfml.operations.champions import alerts
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Verdict
+from ivfml.public import public_metrics
 from ivfml.registry.entries import GATE, Action, Result, Standing
-from ivfml.validation.small_counts import reportable_metrics
 from ivfml.workspace.snapshot import Snapshot
 
 
@@ -69,11 +69,11 @@ def row(result: Result, standing: Standing, champion: Result | None) -> Row:
     ended = standing.ended
     return Row(
         **result.model_dump(include={"clinic", "family", "verdict", "reasons", "version", "as_of"}),
-        metrics=reportable_metrics(result.metrics),
+        metrics=public_metrics(result.metrics),
         fate=standing.fate(result.version),
         last_decision=len(standing.decisions),
         champion=standing.champion,
-        champion_metrics=reportable_metrics(champion.metrics) if champion else {},
+        champion_metrics=public_metrics(champion.metrics) if champion else {},
         outcomes_until=champion.learnt_until if champion else None,
         alerts=[result.stale] if result.stale else [],
         challenger=standing.challenger,
