@@ -68,14 +68,20 @@ def share(part: float, whole: float, enough: int = 1) -> float:
     return part / whole if whole >= enough else np.nan
 
 
-def median_positive(values: Floats) -> float:
-    """The median of the positive values, since a zero is the same in every unit."""
+def median_limits(values: Floats) -> Floats:
+    """The median, between values about 1.5 standard errors below and above it. A zero is the same in every unit."""
     positive = values[values > 0]
-    return float(np.median(positive)) if len(positive) >= ENOUGH else np.nan
+    if len(positive) < ENOUGH:
+        return np.full(3, np.nan)
+    reach = 0.75 / np.sqrt(len(positive))
+    return np.quantile(positive, [0.5 - reach, 0.5, 0.5 + reach])
 
 
-def fold_change(one: float, other: float) -> float:
-    return max(one / other, other / one)
+def fold_change(*groups: Floats) -> tuple[float, float]:
+    """How many times the groups' highest median is their lowest, and the least that chance allows that to be."""
+    limits = [each for each in map(median_limits, groups) if known(each).all()]
+    lows, medians, highs = np.transpose(limits) if len(limits) > 1 else np.full((3, 1), np.nan)
+    return medians.max() / medians.min(), lows.max() / highs.min()
 
 
 def plausibility(draft: Draft) -> Iterator[Gauge]:
@@ -98,12 +104,6 @@ def plausibility(draft: Draft) -> Iterator[Gauge]:
         yield _overlap(draft)
 
 
-def _median_limits(values: Floats) -> Floats:
-    """The median, between values about 1.5 standard errors below and above it."""
-    reach = 0.75 / np.sqrt(len(values))
-    return np.quantile(values, [0.5 - reach, 0.5, 0.5 + reach])
-
-
 def _unit(draft: Draft, name: str, in_order: Integers) -> Gauge:
     """Judges the whole column and each run of cycles, since a unit may have changed only lately."""
     low, high, mistake = _CLINIC_MEDIANS[name]
@@ -112,7 +112,7 @@ def _unit(draft: Draft, name: str, in_order: Integers) -> Gauge:
     values = values[values > 0]
     ends = low or 0, high or np.inf
     # Of the medians that chance allows, the most plausible is judged.
-    under, median, over = _median_limits(values) if len(values) >= ENOUGH else np.full(3, np.nan)
+    under, median, over = median_limits(values)
     median, when = np.clip(np.clip(median, *ends), under, over), ""
     if len(values) >= _RUN and ends[0] <= median <= ends[1]:
         # A run is judged by its quartiles, since among many runs chance would carry some median out.
@@ -125,11 +125,9 @@ def _unit(draft: Draft, name: str, in_order: Integers) -> Gauge:
 
 
 def _one_unit(name: str, values: Floats, by_year: list[Integers]) -> Gauge:
-    years = [each[each > 0] for each in map(values.take, by_year)]
-    limits = [_median_limits(each) for each in years if len(each) >= ENOUGH]
-    lows, medians, highs = np.transpose(limits) if len(limits) > 1 else np.full((3, 1), np.nan)
-    what = f"the median differs {medians.max() / medians.min():.1f}-fold between years, as if the unit changed"
-    return gauge(f"{name}.one_unit", name, lows.max() / highs.min(), what, "Convert the column to one unit.", high=3)
+    fold, least = fold_change(*map(values.take, by_year))
+    what = f"the median differs {fold:.1f}-fold between years, as if the unit changed"
+    return gauge(f"{name}.one_unit", name, least, what, "Convert the column to one unit.", high=3)
 
 
 def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:

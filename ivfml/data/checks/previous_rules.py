@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ivfml.arrays import Integers
-from ivfml.data.checks.export_rules import ENOUGH, STATE_UNIT, Gauge, fold_change, gauge, median_positive, share
+from ivfml.data.checks.export_rules import ENOUGH, STATE_UNIT, Gauge, fold_change, gauge, share
 from ivfml.data.export import Export
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.linkage import transfer_dates
@@ -78,10 +78,9 @@ def _same_unit(draft: Draft, before: pd.DataFrame, name: str, old: np.ndarray, n
     if column.kind is Kind.ASSAY:
         # Negative tests are most of the results, and would decide the median.
         was, now = np.where(was > 25, was, np.nan), np.where(now > 25, now, np.nan)
-    usual = median_positive(was)
-    fold = float(np.fmax(fold_change(usual, median_positive(now[old])), fold_change(usual, median_positive(now[new]))))
+    fold, least = np.fmax(fold_change(was, now[old]), fold_change(was, now[new]))
     what = f"the median differs {fold:.1f}-fold from the previous export's, as if the unit changed"
-    return gauge(f"{name}.same_unit", name, fold, what, STATE_UNIT, high=2)
+    return gauge(f"{name}.same_unit", name, least, what, STATE_UNIT, high=2)
 
 
 def _earlier_rows(draft: Draft, before: pd.DataFrame) -> Integers:
