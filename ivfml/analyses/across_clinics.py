@@ -44,7 +44,6 @@ def leave_one_clinic_out(family: str, exports: Mapping[str, Export], options: Op
         columns=["Clinic", *AGREEMENT_COLUMNS],
         rows=[[clinic, *agreement_cells(recent)] for clinic, (_, recent) in scored.items()],
         counts=AGREEMENT_COUNTS,
-        totals=[],
     )
     return [*across_clinics({clinic: whole for clinic, (whole, _) in scored.items()}), latest]
 

@@ -176,13 +176,13 @@ def _split(training: Training) -> list[Exhibit]:
         for level, name in enumerate(_LEVELS)
         if (found := auc(observed[among] == level, probabilities[among, level], training.patients[among]))
     ]
-    wrong = ", ".join(f"{(observed != called)[among].mean():.1%} in {label.lower()}" for label, among in sets.items())
+    wrong = ", ".join(f"{(observed != called)[among].mean():.0%} in {label.lower()}" for label, among in sets.items())
     columns = [f"Called {level}" for level in PREGNANCY.levels]
     confusion = Table(
         name="split-confusion",
         title="The likeliest outcome against the actual one",
         note=(
-            f"Misclassified: {wrong}. Always saying intrauterine would misclassify {(observed != 0).mean():.1%}, "
+            f"Misclassified: {wrong}. Always saying intrauterine would misclassify {(observed != 0).mean():.0%}, "
             "and miss every ectopic pregnancy."
         ),
         columns=["Set", "Actual", *columns],
@@ -192,7 +192,6 @@ def _split(training: Training) -> list[Exhibit]:
             for level, name in enumerate(_LEVELS)
         ],
         counts=columns,
-        cross_classified=True,
     )
     return [
         Forest(

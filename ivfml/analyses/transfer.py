@@ -14,6 +14,7 @@ from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.family import PATIENT, Training
 from ivfml.families.transfer.estimates import OUTCOMES, counted, estimates, paper_chances
 from ivfml.families.transfer.fit import CYCLE_TYPES, age_groups, transfers_in
+from ivfml.public import share
 
 _FOLDS = 10
 _CHECKED = {"Singleton": (1,), "Twins": (2,), "Any birth": BABIES.events[0].levels}
@@ -78,7 +79,8 @@ def _check(events: Floats, transfers: Floats, chance: Floats) -> tuple[list[Cell
         return None
     count, z = int(transfers.sum()), float(residuals.sum() / math.sqrt(residuals.size))
     seen, predicted = float(observed.sum() / count), float(expected.sum() / count)
-    return [count, int(observed.sum()), seen, predicted, seen - predicted, z, 2 * NormalDist().cdf(-abs(z))], residuals
+    residual, z = share(seen, count) - predicted, round(z, 1)
+    return [count, int(observed.sum()), seen, predicted, residual, z, 2 * NormalDist().cdf(-abs(z))], residuals
 
 
 def _quantiles(label: str, residuals: Floats) -> Series:

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ivfml.arrays import Mask
-from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table
+from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.control import age_edges
 from ivfml.families.family import LEVEL, Training
 from ivfml.models.predictors.features import available
@@ -29,7 +28,7 @@ def yield_tables(last: str, training: Training) -> list[Exhibit]:
                 len(counts),
                 float(counts.mean()),
                 *(float(counts.quantile(share, interpolation="nearest")) for share in (0.1, 0.5, 0.9)),
-                *(_share(event.happened(counts.to_numpy())) for event in events),
+                *(float(event.happened(counts.to_numpy()).mean()) for event in events),
             ]
             for band, counts in rows[LEVEL].groupby(bands, observed=True)
             if len(counts) >= _LEAST_ROWS
@@ -38,7 +37,7 @@ def yield_tables(last: str, training: Training) -> list[Exhibit]:
         return Table(
             name=f"by-{column.replace('_', '-')}",
             title=f"{count.label.capitalize()} by {label.lower()}",
-            note=f"Groups of fewer than {_LEAST_ROWS} retrievals are left out. A blank share rests on a small count.",
+            note=f"Groups of fewer than {_LEAST_ROWS} retrievals are left out.",
             columns=[label, "Retrievals", "Mean", "10th percentile", "Median", "90th percentile", *shares],
             rows=lines,
             counts=["Retrievals"],
@@ -46,7 +45,3 @@ def yield_tables(last: str, training: Training) -> list[Exhibit]:
         )
 
     return [table(column) for column in available(edges, training.inputs)]
-
-
-def _share(happened: Mask) -> float | None:
-    return None if 0 < min(happened.sum(), (~happened).sum()) < SMALL_COUNT else float(happened.mean())

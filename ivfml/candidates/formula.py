@@ -12,7 +12,6 @@ from ivfml.arrays import Floats, Integers
 from ivfml.candidates.inputs import require_recorded
 from ivfml.data.schema import Column
 from ivfml.errors import FitError, NotApplicableError, UsageError
-from ivfml.exhibits import SMALL_COUNT
 from ivfml.families.family import Training
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, variable
 from ivfml.models.predictors.formula import CountShape, Formula, formula_terms, guarded_variables
@@ -21,6 +20,7 @@ from ivfml.stats.formulas.grammar import parse_terms
 from ivfml.stats.formulas.matrices import UnusableTermError
 
 MOST_COEFFICIENTS = 600
+_FEWEST_CYCLES = 5
 _ROWS_PER_COEFFICIENT = 10
 _COLLINEAR = 1e-9
 _TRACE = 1e-3
@@ -106,9 +106,9 @@ def _require_several_patients(basis: Floats, patients: Integers) -> None:
     """
     leverage = (basis**2).sum(axis=1) / len(basis) + _ROUNDING
     by_patient = np.bincount(pd.factorize(patients)[0], leverage)
-    if leverage.max() >= 1 / (SMALL_COUNT - 1) or by_patient.max() >= 1:
+    if leverage.max() >= 1 / (_FEWEST_CYCLES - 1) or by_patient.max() >= 1:
         raise FitError(
-            f"A coefficient would rest on fewer than {SMALL_COUNT} cycles, or on one patient. It would give their "
+            f"A coefficient would rest on fewer than {_FEWEST_CYCLES} cycles, or on one patient. It would give their "
             "outcomes away, and repeat them to later patients. Usually an interaction or a condition is too rare."
         )
 

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.schema import Kind
-from ivfml.exhibits import SMALL_COUNT, Table
+from ivfml.exhibits import Table
 from ivfml.families.family import PATIENT
 from ivfml.models.model import Model
 from ivfml.models.predictors.encoding import applicable
 from ivfml.promotion.alerts import Alert, AlertCode
+from ivfml.public import figure
+from ivfml.public import share as stepped
 from ivfml.validation.evidence import MIN_PATIENTS, critical_value
 
 CHANCE = "_chance"
@@ -23,17 +25,13 @@ CHANCE = "_chance"
 class _Shift:
     label: str
     share: bool
-    before: float | None
-    now: float | None
-    """None where the share would give away a small count."""
+    before: float
+    now: float
     effect: float
     se: float
 
     def alert(self) -> Alert:
-        before, now = (
-            "almost none or all" if value is None else format(value, ".1%" if self.share else ",.2f")
-            for value in (self.before, self.now)
-        )
+        before, now = (format(value, ".1%" if self.share else ",.2f") for value in (self.before, self.now))
         text = f"Shift in {self.label}: {before} at validation, {now} now (effect size {self.effect:+.2f})."
         return Alert(code=AlertCode.INPUT_SHIFT, subject=self.label, text=text)
 
@@ -83,9 +81,8 @@ def _measures(model: Model, rows: pd.DataFrame) -> Iterator[tuple[str, bool, pd.
                 yield f"{column.name} = {code}", True, (values == code).astype(float).where(values.notna())
 
 
-def _shown(values: "np.typing.NDArray[np.float64]", share: bool) -> float | None:
-    small = share and 0 < min(values.sum(), len(values) - values.sum()) < SMALL_COUNT
-    return None if small else float(values.mean())
+def _shown(values: "np.typing.NDArray[np.float64]", share: bool) -> float:
+    return stepped(float(values.mean()), len(values)) if share else figure(float(values.mean()))
 
 
 def _table(shifts: list[_Shift], share: bool, size: float) -> Table:
@@ -97,7 +94,7 @@ def _table(shifts: list[_Shift], share: bool, size: float) -> Table:
         f"{size:g} raises an alert where there are patients enough to be sure of it.",
         columns=["Input", *columns, "Effect size"],
         rows=[
-            [shift.label, shift.before, shift.now, None if None in (shift.before, shift.now) else abs(shift.effect)]
+            [shift.label, shift.before, shift.now, round(abs(shift.effect), 2)]
             for shift in shifts
             if shift.share == share
         ],

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ivfml.arrays import Floats, Integers, Mask
-from ivfml.exhibits import SMALL_COUNT, Cell, Chart, Exhibit, Series, Table
+from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.public import too_few
 from ivfml.replay.rounds import Round
 from ivfml.validation.calibration import agreement
 from ivfml.validation.charts import rate_points
@@ -65,7 +66,7 @@ class Replayed:
         """What happened, unless it would give away a small count."""
         if self.happened is None or not self.large_enough:
             return None
-        return self.happened if min(self.happened.sum(), (~self.happened).sum()) >= SMALL_COUNT else None
+        return None if too_few(self.happened.sum(), len(self.happened)) else self.happened
 
 
 def compare(cohort: Cohort, rounds: Iterable[Round], ends: Sequence[date]) -> list[Replayed]:
@@ -160,6 +161,5 @@ def _table(slug: str, periods: Sequence[Replayed]) -> Table:
         columns=list(PERIOD_COLUMNS.values()),
         rows=list(map(line, periods)),
         counts=["Cycles", "Observed"],
-        totals=[],
         percents=["Observed rate", *WAYS.values()],
     )

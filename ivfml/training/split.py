@@ -7,10 +7,10 @@ import pandas as pd
 
 from ivfml.arrays import Mask
 from ivfml.errors import IvfmlError
-from ivfml.exhibits import SMALL_COUNT, few
 from ivfml.families.cohort import IMMATURE, LOST, Cohort
 from ivfml.families.family import DATE, PATIENT, Training
 from ivfml.models.options import Options
+from ivfml.public import LEAST_SHOWN, count, too_few
 from ivfml.training.report import Period
 from ivfml.validation.splits import training_end
 
@@ -104,4 +104,4 @@ def _counted(cohort: Cohort) -> str:
 
 
 def _about(rows: int) -> str:
-    return f"fewer than {SMALL_COUNT}" if few(rows) else f"{rows:,}"
+    return f"fewer than {LEAST_SHOWN}" if too_few(rows) else f"about {count(rows)}"

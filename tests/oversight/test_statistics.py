@@ -99,7 +99,9 @@ def test_indicators_are_those_of_the_reference_population():
         "icsi_fertilization": icsi["fertilized"].sum() / icsi["mature_oocytes"].sum(),
         "ivf_fertilization": ivf["fertilized"].sum() / ivf["oocytes"].sum(),
     }
-    assert {name: latest[name].value for name in expected} == pytest.approx(expected, abs=0.0006)
+    assert {name: latest[name].value for name in expected} == pytest.approx(
+        expected | {"eggs": round(expected["eggs"], 1)}, abs=0.0006
+    )
     reach = 1.96 * own["oocytes"].sem()
     assert latest["eggs"].high - latest["eggs"].value == pytest.approx(reach, rel=0.15)
     # Births are known later than failures. Counted too soon, nearly every recent pregnancy would be a loss.
@@ -150,8 +152,21 @@ def test_cycles_that_have_only_a_year_count_only_for_whole_years():
 def test_the_year_less_its_quarters_gives_no_small_count():
     events = [10] * 9 + [1, 1, 0]
     own = MonthlyTally(first=FIRST, cycles=[50] * 12, trials=[50] * 12, events=events, dispersion=1)
-    periods = indicators(Tallies(indicators={"loss": own}, outcomes={}), {}, CalendarUnit.QUARTER, lambda _: True)[1]
-    assert [row.value for row in periods] == [None, 0.2, 0.2, None]
+    tallies = Tallies(indicators={"loss": own}, outcomes={})
+    latest, periods, _ = indicators(tallies, {}, CalendarUnit.QUARTER, lambda _: True)
+    # The year's 92 are shown as 90, so subtraction leaves none, as it would for any count up to two.
+    assert latest[0].value == 90 / 600
+    assert [row.value for row in periods] == [0.2, 0.2, 0.2, None]
+
+
+def test_overlapping_periods_do_not_give_a_month_s_small_count():
+    def shown(planted):
+        months = {"mix": [[600, 0], [10, 0]], "cycles": [600, 10], "trials": [600, 10], "events": [203, planted]}
+        each = tally(600, 0).model_copy(update=months | {"events_by_kind": [205, 0]})
+        network = {name: Tallies(indicators={}, outcomes={"births": each}) for name in "ab"}
+        return str([compare(network, FIRST, last, network, lambda _: True)[0] for last in (FIRST, FIRST + 1)])
+
+    assert len({shown(planted) for planted in range(5)}) == 1
 
 
 def test_the_table_of_multiples_does_not_give_births_that_are_withheld():
@@ -166,7 +181,7 @@ def test_the_table_of_multiples_does_not_give_births_that_are_withheld():
     assert (results["births"][2].cycles, results["births"][2].observed, results["multiples"][2].cycles) == (
         10,
         None,
-        None,
+        10,  # Eight births, rounded.
     )
     assert "a has none in any year" in sections[1].exhibits[1].note
 
@@ -207,7 +222,7 @@ def test_a_clinic_with_no_events_stays_and_a_small_count_is_withheld():
     found = compared(
         a=tally(900, 100), b=tally(900, 100), none=tally(8, 0, 0), few=tally(8, 0), failed=tally(200, 0, 0)
     )
-    assert (found["none"].observed_expected, found["none"].funnel, found["failed"].funnel) == (0, "inside", "below")
+    assert (found["none"].observed_expected, found["none"].funnel, found["failed"].funnel) == (None, "inside", "below")
     assert (found["few"].observed, found["few"].observed_expected, found["few"].shrunken) == (None, None, None)
 
 

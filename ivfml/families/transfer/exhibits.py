@@ -47,5 +47,4 @@ def _twin_check(fitted: Fitted, tally: Tally) -> Table:
         columns=["Embryos", "Outcome", "Transfers", "Observed", "This model", *expected],
         rows=rows,
         counts=["Transfers", "Observed"],
-        totals=[[0, 2], [1, 3]],
     )

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from ivfml.exhibits import HIDDEN, Cell, Chart, Exhibit, Section, Series, Table, Text, few
+from ivfml.exhibits import HIDDEN, Cell, Chart, Exhibit, Section, Series, Table, Text
 from ivfml.frozen import Frozen
 from ivfml.monitoring.performance.findings import MixTally, Tallies, months_in_words
 from ivfml.monitoring.performance.funnel import INNER, OUTER, Funnel
-from ivfml.monitoring.performance.measures import BIRTHS, COMPARED, MULTIPLES, Compared
+from ivfml.monitoring.performance.measures import BIRTHS, COMPARED, Compared
+from ivfml.public import too_few
 
 MayPool = Callable[[Mapping[str, float]], bool]
 Position = Literal["below", "inside", "above"]
@@ -19,7 +20,7 @@ _MONTHS, _NAMED, _NOTABLE_GAP, _ENOUGH_FOR_ONE = 12, 4, 3, 200
 
 
 class ClinicResult(Frozen):
-    """A figure is None where it would give away a small count."""
+    """A figure is None where it rests on a small count. The position is that of the exact counts."""
 
     clinic: str
     cycles: int | None
@@ -65,10 +66,10 @@ def compare(
                 Text(name=f"{outcome.name}-not-compared", title=f"{outcome.title} are not compared", note=obstacle)
             ]
         else:
-            funnel = Funnel.of(list(tallies.values()), first, last, outcome.ordinary)
-            rows = [row for row in _rows(list(tallies), funnel) if row.clinic in visible]
-            if outcome is MULTIPLES:
-                rows = _without_withheld_births(rows, results[BIRTHS.name])
+            exact, funnel = (
+                Funnel.of(list(tallies.values()), first, last, outcome.ordinary, public=each) for each in (False, True)
+            )
+            rows = [row for row in _rows(list(tallies), funnel, exact) if row.clinic in visible]
             gaps = [_gap(name, recorded.get(name), outcome, first, last) for name in sorted(network) if name in visible]
             exhibits = [_chart(outcome, rows, funnel), _table(outcome, rows, [gap for gap in gaps if gap])]
         results[outcome.name] = rows
@@ -83,28 +84,20 @@ def _obstacle(outcome: Compared, tallies: Mapping[str, MixTally], first: int, la
     if not may_pool({name: cycles for name, (cycles, _, _) in totals.items()}):
         return "The network's figure would give away that of a clinic to which you have no access."
     events = sum(events for _, _, events in totals.values())
-    return f"The network had too few {outcome.title.lower()} in this period." if not events or few(events) else ""
+    return f"The network had too few {outcome.title.lower()} in this period." if too_few(events) else ""
 
 
-def _rows(clinics: list[str], funnel: Funnel) -> list[ClinicResult]:
+def _rows(clinics: list[str], funnel: Funnel, exact: Funnel) -> list[ClinicResult]:
     rows = []
-    for clinic, cycles, observed, expected, shrunken, side in zip(
-        clinics, funnel.cycles, funnel.observed, funnel.expected, funnel.shrunken(), funnel.sides, strict=True
-    ):
+    for at, (clinic, shrunken, side) in enumerate(zip(clinics, funnel.shrunken(), exact.sides, strict=True)):
+        cycles, observed, expected = funnel.cycles[at], funnel.observed[at], funnel.expected[at]
         figures = {"observed": int(observed), "observed_expected": round(observed / expected, 3)}
         figures |= zip(("shrunken", "shrunken_low", "shrunken_high"), shrunken.round(3), strict=True)
         sizes = {"cycles": int(cycles), "expected": round(expected, 1)}
-        small = few(cycles) or few(observed) or few(cycles - observed)
-        shown = (dict.fromkeys(figures) if small else figures) | (dict.fromkeys(sizes) if few(cycles) else sizes)
+        shown = dict.fromkeys(figures) if too_few(exact.observed[at], exact.cycles[at]) else figures
+        shown |= dict.fromkeys(sizes) if too_few(cycles) else sizes
         rows.append(ClinicResult.model_validate({"clinic": clinic, "funnel": _POSITIONS[side], **shown}))
     return rows
-
-
-def _without_withheld_births(multiples: list[ClinicResult], births: list[ClinicResult]) -> list[ClinicResult]:
-    """Multiples are out of births, so their table would show a number of births that its own table withholds."""
-    withheld = {row.clinic for row in births if row.observed is None}
-    blank = dict.fromkeys(ClinicResult.model_fields.keys() - {"clinic", "funnel"})
-    return [row.model_copy(update=blank) if row.clinic in withheld else row for row in multiples]
 
 
 def _gap(clinic: str, tally: MixTally | None, outcome: Compared, first: int, last: int) -> str:
@@ -169,7 +162,7 @@ def _table(outcome: Compared, rows: list[ClinicResult], gaps: list[str]) -> Tabl
         "more so the fewer the cycles, with its 95% interval. That can exclude 1 inside the funnel, since ordinary "
         "clinics differ too."
     ]
-    notes += [f"{HIDDEN} would give away a small count."] if any(row.observed is None for row in rows) else []
+    notes += [f"Counts are rounded to five, and {HIDDEN} rests on a small count."]
     return Table(
         name=outcome.name,
         title=f"{outcome.title}, of {outcome.of}",

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from ivfml.arrays import Floats
 from ivfml.data.export import Export
-from ivfml.exhibits import SMALL_COUNT, Chart, Series
+from ivfml.exhibits import Chart, Series
 from ivfml.models.predictors.encoding import design, variables
 from ivfml.models.predictors.features import available
 from ivfml.monitoring.performance.counting import MOST_EGGS, Counted
 from ivfml.monitoring.performance.findings import ChartedStage, Signal, first_day
+from ivfml.public import LEAST_SHOWN, in_fives
 from ivfml.stats.chances import expit
 from ivfml.stats.logistic import fit_logistic
 
@@ -27,6 +28,7 @@ LIMIT = 3.5
 _STILL_HOLDS = 3.0
 _WINDOW, _BASELINE, _LEAST_BASELINE, _HINDSIGHT, _NEWS, _DRAWN = 12, 24, 3, 6, 36, 48
 """Months."""
+_EVENTS_A_MONTH = 20
 _LEAST_CHANGE, _LEAST_EXPECTED, _LEAST_MONTHS, _LEAST_CYCLES = 0.05, 10, 9, 100
 _RIDGE = 10.0
 _MEDIAN_DEVIATION, _ORDINARY_STEP = 0.6745, 3
@@ -167,12 +169,11 @@ class ControlChart:
     def drawn(self, stage: ChartedStage) -> Chart:
         """By month or, where months have few events, by quarter. Points are scaled to the clinic's usual patients."""
         months, change = len(self.events), self.standing
-        width = 1 if np.median(self.events[-_DRAWN:]) >= 4 * SMALL_COUNT else 3
+        width = 1 if np.median(self.events[-_DRAWN:]) >= _EVENTS_A_MONTH else 3
         ends = np.arange(months, max(months - _DRAWN, width - 1), -width)[::-1]
-        trials, events, expected = self._totals((ends - width, ends))
+        _, events, expected = self._totals((ends - width, ends))
         cycles = np.array([self.cycles[end - width : end].sum() for end in ends])
-        rarer = np.minimum(events, trials - events)
-        shown = (cycles >= SMALL_COUNT) & ((rarer == 0) | (rarer >= SMALL_COUNT))
+        shown, events = cycles >= LEAST_SHOWN, np.array([in_fives(n) for n in events])
         settled = self.changes[-1].start if self.changes else 0
         level = self._level(*(change[:2] if change else (max(settled, months - _BASELINE), months)))
         share = self.expected.sum() / self.trials.sum()

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import factorial, gammaincinv, nbdtrik
 
 from ivfml.arrays import Floats, Integers
-from ivfml.exhibits import SMALL_COUNT
 from ivfml.monitoring.performance.findings import MixTally
+from ivfml.public import rounded
 
 OUTER, INNER = 0.001, 0.025
 """The chance that an ordinary clinic lies beyond each limit on one side."""
@@ -47,14 +47,17 @@ class Funnel:
     """τ."""
 
     @classmethod
-    def of(cls, tallies: Sequence[MixTally], first: int, last: int, ordinary: float) -> Self:
+    def of(cls, tallies: Sequence[MixTally], first: int, last: int, ordinary: float, *, public: bool = False) -> Self:
         """Each clinic must have a cycle in these months, and one of them an event.
 
         The network's level is Huber's robust mean, so that neither a failing clinic nor a large one sets it.
+        With `public`, every figure follows from rounded counts.
         """
         risk = risks(tallies)
         cycles, _, observed = np.array([each.totals(first, last) for each in tallies], dtype=float).T
         expected = np.array([np.sum(each.mix[each.span(first, last)], axis=0) @ risk for each in tallies])
+        if public:
+            cycles, observed = (np.array([rounded(n) for n in each], dtype=float) for each in (cycles, observed))
         expected *= observed.sum() / expected.sum()
         scale, between = _scale(observed, cycles), ordinary
         for _ in range(_ROUNDS):
@@ -88,11 +91,8 @@ class Funnel:
 
 
 def _as_shown(observed: Floats, cycles: Floats, expected: Floats) -> Floats:
-    """Each count that is withheld, as its mean given only that it is small.
-
-    Otherwise a reader could solve for it, since the other clinics' figures fix the level to which it adds.
-    """
-    small = np.arange(1, SMALL_COUNT)
+    """Each count of one to four as its mean, given only that, so that no other clinic's position turns on it."""
+    small = np.arange(1, 5)
     chances = expected[:, None] ** small / factorial(small)
     few_events, few_others = np.isin(observed, small), np.isin(cycles - observed, small) & (observed > 0)
     shown = np.where(few_others, (cycles - small.mean()).clip(0), observed)

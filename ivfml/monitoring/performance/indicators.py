@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ivfml.exhibits import HIDDEN, SMALL_COUNT, Cell, Chart, Section, Series, Table, few
+from ivfml.exhibits import HIDDEN, Cell, Chart, Section, Series, Table
 from ivfml.frozen import Frozen
 from ivfml.monitoring.performance.comparison import MayPool
 from ivfml.monitoring.performance.findings import CalendarUnit, MonthlyTally, Tallies, months_in_words
 from ivfml.monitoring.performance.measures import INDICATORS, Indicator
+from ivfml.public import in_fives, rate, too_few
 
 Standing = Literal["benchmark", "competent", "short_within_chance", "short"]
 Totals = tuple[int, int, int]
@@ -59,8 +60,10 @@ class _Line:
     may_pool: MayPool
 
     def _rate(self, cycles: int, trials: int, events: int) -> float | None:
-        small = cycles < SMALL_COUNT or (self.indicator.share and (few(events) or few(trials - events)))
-        return None if small else round(events / trials, 3)
+        if too_few(cycles):
+            return None
+        found = rate(events, trials) if self.indicator.share else events / trials
+        return found and round(found, 3 if self.indicator.share else 1)
 
     def _totals(self, first: int, last: int) -> tuple[Totals, Totals]:
         """The clinic's, and the network's where they may be shown."""
@@ -75,37 +78,25 @@ class _Line:
     def rates(self, starts: Sequence[int], months: int) -> dict[int, tuple[float | None, float | None]]:
         """The clinic's and the network's, in each period in which the clinic has a cycle."""
         totals = {start: self._totals(start, start + months - 1) for start in starts}
-        totals = {start: each for start, each in totals.items() if each[0][0]}
-        own, network = (
-            self._safe({start: each[side] for start, each in totals.items()}, year)
-            for side, year in enumerate(self._totals(*self._year))
-        )
-        return {start: (own[start], network[start]) for start in totals}
-
-    def _safe(self, periods: dict[int, Totals], year: Totals) -> dict[int, float | None]:
-        """The year less its periods must not leave a small count, so more are withheld, oldest first."""
-        rates = {start: self._rate(*each) for start, each in periods.items()}
-        shown = [start for start, rate in rates.items() if rate is not None and start >= self._year[0]]
-        while shown and self._rate(*year) is not None:
-            rest = [whole - part for whole, part in zip(year, _sum(periods[start] for start in shown), strict=True)]
-            if rest[0] <= 0 or self._rate(*rest) is not None:
-                break
-            rates[shown.pop(0)] = None
-        return rates
+        return {start: (self._rate(*own), self._rate(*rest)) for start, (own, rest) in totals.items() if own[0]}
 
     def latest(self) -> IndicatorResult:
         indicator, (first, last) = self.indicator, self._year
         own, others = self._totals(first, last)
-        (cycles, trials, _), value, network = own, self._rate(*own), self._rate(*others)
+        (cycles, trials, events), value, network = own, self._rate(*own), self._rate(*others)
         low = high = standing = None
         if value is not None:
-            low, high = _interval(value, trials / self.own.dispersion, share=indicator.share)
-            standing = _standing(indicator, value, low, high)
+            low, high = _interval(value, in_fives(trials) / self.own.dispersion, share=indicator.share)
+        if not too_few(cycles):
+            exact = round(events / trials, 3)
+            standing = _standing(
+                indicator, exact, *_interval(exact, trials / self.own.dispersion, share=indicator.share)
+            )
         return IndicatorResult(
             indicator=indicator.name,
             label=indicator.label,
             period=months_in_words(first, last),
-            cycles=None if few(cycles) else cycles,
+            cycles=None if too_few(cycles) else in_fives(cycles),
             value=value,
             low=low,
             high=high,

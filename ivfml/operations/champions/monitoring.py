@@ -8,12 +8,13 @@ from pathlib import Path
 from pydantic import Field
 
 from ivfml.errors import IvfmlError
-from ivfml.exhibits import Section, few
+from ivfml.exhibits import Section
 from ivfml.frozen import Frozen
 from ivfml.operations.code import code_version
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Monitoring
+from ivfml.public import in_fives, too_few
 from ivfml.registry.entries import now
 from ivfml.registry.record import Note
 from ivfml.workspace.snapshot import Snapshot, digest
@@ -30,8 +31,9 @@ class Watch(Frozen):
 
     def summary(self) -> dict[str, object]:
         found = self.monitoring.model_dump(exclude={"format_version", "exhibits"})
-        withheld = {name: None for name in ("cycles", "mature_cycles") if few(found[name])}
-        return self.model_dump(exclude={"monitoring"}) | found | withheld | {"alerts": self.monitoring.alerts}
+        counts = {name: found[name] for name in ("cycles", "mature_cycles")}
+        shown = {name: None if n and too_few(n) else in_fives(n) for name, n in counts.items()}
+        return self.model_dump(exclude={"monitoring"}) | found | shown | {"alerts": self.monitoring.alerts}
 
 
 class Unwatched(Frozen):

@@ -17,6 +17,7 @@ from ivfml.operations.champions.cohorts import Origin
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.validating import Validated, assess_in_full
 from ivfml.promotion.gate import judge
+from ivfml.public import count
 from ivfml.training.borrowing import same_woman
 from ivfml.training.scoring import follow_up_limit, safety_limits, score
 from ivfml.validation.evidence import MIN_PATIENTS
@@ -65,7 +66,7 @@ def validate_model(
         evidence, params.policy_at(clinic, family), rate_limits=[*safety_limits(model, predictions), *follow_up]
     )
     notes = {
-        "Patients": f"{evidence.patients:,}",
+        "Patients": count(evidence.patients),
         "Export as of": str(cohort.export.as_of),
         "The gate would say": " ".join([f"{judgement.verdict.replace('_', ' ').capitalize()}.", *judgement.reasons]),
     }

@@ -9,6 +9,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining.enacting import enact, rejudge
 from ivfml.operations.retraining.jobs import FitAnswer
 from ivfml.operations.retraining.planning import Item, Plan
+from ivfml.public import public_metrics
 from ivfml.registry.entries import Action, Rejudged, Result, Version
 from ivfml.registry.record import REJUDGED, Note
 from ivfml.workspace import changes
@@ -117,7 +118,8 @@ def metrics_file(results: Iterable[Result | Retrained]) -> str:
     """The text of metrics.json, for `dvc metrics diff` and `dvc exp show`."""
     document: dict[str, dict[str, object]] = {}
     for result in results:
-        headline = {name: round(result.metrics[name], 5) for name in HEADLINE if name in result.metrics}
+        metrics = public_metrics(result.metrics)
+        headline = {name: round(metrics[name], 5) for name in HEADLINE if name in metrics}
         document.setdefault(result.clinic, {})[result.family] = {"verdict": result.verdict} | headline
     return json.dumps(document, indent=2) + "\n"
 
@@ -127,9 +129,9 @@ def _compare(workspace: OpenWorkspace, item: Item, fit: FitAnswer) -> Retrained:
     if recorded:
         versions = workspace.record.trained(item.clinic, item.family)
         known = versions.get(fit.challenger.fingerprint if fit.challenger else "")
-        found = known.version if known else None, result.verdict, result.metrics
+        found = known.version if known else None, result.verdict
         updates = {key for key, each in versions.items() if each.updates and each.lineage == recorded.lineage}
-        same = found == (recorded.version, recorded.verdict, recorded.metrics)
+        same = found == (recorded.version, recorded.verdict) and recorded.metrics.items() <= result.metrics.items()
         same = same and updates <= {fit.update.fingerprint if fit.update else None}
         result = result.model_copy(update={"version": recorded.version if same else None})
     why = {}

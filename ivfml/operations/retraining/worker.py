@@ -27,7 +27,6 @@ from ivfml.registry.entries import Result, Version
 from ivfml.training.job import Job, Trained
 from ivfml.training.report import Period, TrainingReport
 from ivfml.training.retraining import retrain
-from ivfml.validation.small_counts import reportable_metrics
 from ivfml.workspace.store import Store, UnavailableError
 
 AnyJob = TypeVar("AnyJob", CheckJob, FitJob)
@@ -170,7 +169,7 @@ def _version(trained: Trained, result: Result, remarks: list[str]) -> Version:
     found = {
         "verdict": report.judgement.verdict,
         "reasons": [*report.judgement.reasons, *remarks],
-        "metrics": reportable_metrics(report.evidence.metrics()),
+        "metrics": report.evidence.metrics(),
         "validation_period": None if report.updates or result.stale else (period.first, period.last),
         "outcomes_until": trained.model.learnt_until,
         "updates": report.updates,
