@@ -36,7 +36,10 @@ class ModelReview(Page):
         """The gate's objections. If there are any, approving this version needs `override`."""
         self.verdict: Verdict = found.report.judgement.verdict
         self.reasons: list[str] = found.report.judgement.reasons
-        self.metrics: dict[str, float] = public_metrics(found.report.evidence.metrics())
+        exact = workspace.version(found.clinic, found.family, found.version).result.metrics
+        self.metrics: dict[str, float] = public_metrics(exact)
+        """Rounded as in every report, but for the AUCs, which can be checked against the cohort's rows."""
+        self.metrics |= {name: exact[name] for name in ("auc", "control_auc") if name in self.metrics}
         self.criteria: pd.DataFrame = frame_of(Criterion, found.report.judgement.criteria)
         """The gate's criteria, each with its value, interval, limit and verdict."""
         period, serves = found.report.validation_period, found.version == found.champion

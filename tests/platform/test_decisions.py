@@ -15,6 +15,7 @@ from ivfml.operations.retraining.jobs import FitAnswer
 from ivfml.operations.retraining.planning import Plan, Request
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Judgement, Verdict
+from ivfml.public import public_metrics
 from ivfml.registry.database import FORMATS, SCHEMA
 from ivfml.registry.entries import Action
 from ivfml.registry.tracking import Tracker
@@ -174,7 +175,7 @@ def test_status_gives_the_champions_own_figures_beside_an_unserved_challenger(ne
     own = network.version(*MODEL, 1).result
     challenge(network, Verdict.FAIL)
     row = next(row for row in status.status(network) if (row.clinic, row.family) == MODEL)
-    assert (row.version, row.champion, row.champion_metrics) == (2, 1, own.metrics)
+    assert (row.version, row.champion, row.champion_metrics) == (2, 1, public_metrics(own.metrics))
     assert AS_OF - timedelta(days=30) < row.outcomes_until < AS_OF
 
 

@@ -15,6 +15,7 @@ from ivfml.errors import ExportRefusedError, IvfmlWarning, NotApplicableError, U
 from ivfml.operations.champions.cohorts import Origin
 from ivfml.operations.champions.outside import SEEN
 from ivfml.operations.opening import OpenWorkspace
+from ivfml.public import in_fives
 from ivfml.simulate.clinic import Clinic, simulate
 from tests.platform.workspaces import AS_OF, PLANTED, export, ivfml
 
@@ -58,8 +59,11 @@ def test_the_cohort_is_the_one_that_was_validated_even_after_a_new_export(opened
     training, validation = (cohort[cohort["split"] == name] for name in ("training", "validation"))
     assert not set(training["patient_id"]) & set(validation["patient_id"])
     assert training["p_live_birth"].isna().all()
-    assert (len(validation), validation["outcome"].sum()) == (model.metrics["n"], model.metrics["events"])
-    assert validation["p_live_birth"].sum() == pytest.approx(model.metrics["expected"])
+    assert (in_fives(len(validation)), in_fives(validation["outcome"].sum())) == (
+        model.metrics["n"],
+        model.metrics["events"],
+    )
+    assert validation["p_live_birth"].sum() == pytest.approx(model.metrics["expected"], abs=0.0005)
     for column, metric in (("p_live_birth", "auc"), ("control_live_birth", "control_auc")):
         assert roc_auc_score(validation["outcome"], validation[column]) == pytest.approx(model.metrics[metric])
 
