@@ -67,6 +67,8 @@ def _agreements(evidence: Document) -> Iterator[Document]:
 
 def _ectopic_table(table: Document) -> None:
     """Its rates were of groups whose sizes it does not hold, so they cannot be restated. Its counts can be rounded."""
+    if table["columns"][-1] == "Follow-up":  # That advice is no longer given.
+        table |= {"columns": table["columns"][:-1], "rows": [row[:-1] for row in table["rows"]]}
     table["counts"] = [name for name in table["columns"] if name in (*table["counts"], "Intrauterine", "Biochemical")]
     for row in table["rows"]:
         for at, name in enumerate(table["columns"]):

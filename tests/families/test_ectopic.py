@@ -192,7 +192,7 @@ def test_a_stored_dossier_gives_todays_advice(release):
     page = render_dossier(report, Model.from_json(stored(release, "model")), {}, version=1)
     assert "Share of all ectopics" in page
     assert "Clinical review within 24 hours" in page
-    assert "Two scans" not in page
+    assert "Two scans" not in page + report.model_dump_json()
 
 
 @pytest.mark.parametrize("pair", [(3000, 6500), (1900, 1950), (1900, 2001), (4000, 300), (10, 9000), (60_000, 900_000)])

@@ -9,10 +9,11 @@ from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
 from ivfml.data.notices import Code, Severity
 from ivfml.data.schema import COLUMNS, Moment
-from ivfml.exhibits import Exhibit
+from ivfml.exhibits import Exhibit, Table
 from ivfml.families.control import age_control
 from ivfml.families.ectopic.advice import NEGATIVE, POSITIVE_ABOVE, advise
 from ivfml.families.ectopic.fit import fit_log_scale, fit_paper
+from ivfml.families.ectopic.follow_up import FOLLOW_UP
 from ivfml.families.ectopic.groups import (
     ECTOPIC,
     LOW_RISK,
@@ -23,7 +24,6 @@ from ivfml.families.ectopic.groups import (
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.family import Candidate, Family, Fitted, Observed, RateLimit
 from ivfml.families.scopes import FROZEN, NO_TRANSFER
-from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.models.scope import Exclusion, among, blank, where
 
@@ -84,11 +84,14 @@ def _exhibits(fitted: Fitted) -> Sequence[Exhibit]:
     return exhibits(fitted)
 
 
-def _tables(model: Model, exhibits: Sequence[Exhibit]) -> Sequence[Exhibit]:
-    from ivfml.families.ectopic.tables import with_advice
-
-    return with_advice(model, exhibits)
-
+_ADVICE = Table(
+    name="follow-up",
+    title="The least follow-up in each group",
+    note="In any group, a plateau of hCG, a slow rise or fall, or an ectopic chance of 5% gets at least the grey "
+    "zone's follow-up.",
+    columns=["Group", "Follow-up"],
+    rows=[[name, follow_up] for name, follow_up in FOLLOW_UP.items()],
+)
 
 FAMILY = Family(
     name="ectopic",
@@ -113,7 +116,7 @@ FAMILY = Family(
     rate_limits=_low_risk_limit,
     advise=advise,
     exhibits=_exhibits,
-    tables=_tables,
+    tables=lambda model, stored: [_ADVICE],
     limits=(
         "It holds for the hCG assay that the clinic used in training.",
         "An ectopic pregnancy beside an intrauterine one (heterotopic) can have a normal hCG, and is not detected.",

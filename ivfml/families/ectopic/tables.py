@@ -1,7 +1,6 @@
 """How the risk groups did on pregnancies that the model had not seen."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +18,12 @@ from ivfml.families.ectopic.groups import (
 )
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.family import Fitted
-from ivfml.models.model import Model
 from ivfml.public import LEAST_SHOWN, in_fives, share, too_few
 from ivfml.validation.intervals import exact_interval
 
 _LEVELS = [level.capitalize() for level in PREGNANCY.levels]
 _RATE = ["Ectopic rate", "Ectopic rate low", "Ectopic rate high"]
 _IN_WORDS = ["Rate is at most", "Share of all ectopics"]
-_GROUP_COLUMNS = ["Group", "Share", *_LEVELS, *_RATE, *_IN_WORDS]
 _GRID_EDGES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
 
@@ -35,25 +32,6 @@ def exhibits(fitted: Fitted) -> list[Exhibit]:
     return group_tables(
         predictions.model, predictions.observed, fitted.training.options.of(EctopicOptions), "the validation period"
     )
-
-
-def with_advice(model: Model, stored: Sequence[Exhibit]) -> list[Exhibit]:
-    """The risk groups beside today's advice. A stored report may hold a column of advice that is no longer given."""
-    width = len(_GROUP_COLUMNS)
-    groups = [
-        each.model_copy(update={"columns": each.columns[:width], "rows": [row[:width] for row in each.rows]})
-        for each in stored
-        if isinstance(each, Table) and each.name == "risk-groups"
-    ]
-    advice = Table(
-        name="follow-up",
-        title="The least follow-up in each group",
-        note="In any group, a plateau of hCG, a slow rise or fall, or an ectopic chance of 5% gets at least the grey "
-        "zone's follow-up.",
-        columns=["Group", "Follow-up"],
-        rows=[[name, follow_up] for name, follow_up in FOLLOW_UP.items()],
-    )
-    return [*groups, advice]
 
 
 def group_tables(probabilities: Floats, observed: Integers, options: EctopicOptions, where: str) -> list[Exhibit]:
@@ -79,7 +57,7 @@ def risk_group_table(groups: Integers, observed: Integers, options: EctopicOptio
             f"biochemical: that has a chance of {options.biochemical_from:.0%} or more. Of the rest, low risk is an "
             f"ectopic chance under {100 * options.low_risk_below:g}%. Intervals are exact (Clopper-Pearson)."
         ),
-        columns=_GROUP_COLUMNS,
+        columns=["Group", "Share", *_LEVELS, *_RATE, *_IN_WORDS],
         rows=[[name, *figures(group)] for group, name in enumerate(FOLLOW_UP)],
         counts=_LEVELS,
         percents=["Share", *_RATE],
