@@ -12,9 +12,9 @@ import numpy as np
 
 from ivfml.data.export import Export
 from ivfml.families.cohort import prepare
+from ivfml.monitoring.performance.clinic_figures import control_charts
 from ivfml.monitoring.performance.control import ControlChart
 from ivfml.monitoring.performance.counting import Counted, MeasuredCycles
-from ivfml.monitoring.performance.examining import control_charts
 from ivfml.monitoring.performance.findings import ChartedStage, Tallies, month_of
 from ivfml.monitoring.performance.funnel import Funnel
 from ivfml.monitoring.performance.measures import COMPARED

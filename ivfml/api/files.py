@@ -16,7 +16,7 @@ from ivfml.api.arguments import (
 from ivfml.api.results import CheckedExport, Validation
 from ivfml.operations.exports import checking
 from ivfml.operations.validating import validate_predictions
-from ivfml.validation.external import Columns
+from ivfml.validation.prediction_files import Columns
 
 
 def check(

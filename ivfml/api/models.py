@@ -20,7 +20,7 @@ from ivfml.api.fitted import FittedModel
 from ivfml.api.opened import Opened, warn
 from ivfml.api.results import Replay, Report, Validation
 from ivfml.operations import analysing
-from ivfml.operations.champions import outside, predicting, reviews, serving
+from ivfml.operations.champions import outside_validation, predicting, reviews, serving
 from ivfml.operations.champions.cohorts import Origin, cohort_rows
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Models(Opened):
         """
         files, day = as_files(export), as_day(as_of)
         return Validation(
-            outside.validate_model(
+            outside_validation.validate_model(
                 self._workspace, clinic, family, files, as_layout(layout), as_of=day, version=version, seed=seed
             )
         )

@@ -96,7 +96,7 @@ def acknowledge(
 def print_alerts(
     workspace: "OpenWorkspace", clinic: str | None, standing: Sequence["StandingAlert"], briefing: Sequence["Attention"]
 ) -> None:
-    from ivfml.operations.oversight.outlook import outlook
+    from ivfml.operations.oversight.quiet_clinics import reassurances
     from ivfml.operations.visibility import Visible
 
     for alert in standing:
@@ -106,7 +106,7 @@ def print_alerts(
         say(f"{about}: {alert.text} (Alert {alert.id}{stopped}.){noted}", "dim" if noted else "yellow")
     for each in briefing:
         say(f"\n{each.text}", None if each.acknowledged else "bold")
-    for sentence in outlook(workspace, briefing, Visible(frozenset([clinic]) if clinic else None)):
+    for sentence in reassurances(workspace, briefing, Visible(frozenset([clinic]) if clinic else None)):
         say(sentence)
     if any(not alert.acknowledged_by for alert in standing):
         say("\nTo acknowledge one: ivfml acknowledge CLINIC ALERT --note TEXT")

@@ -42,12 +42,12 @@ def validate(
     with working("Validating"):
         if outcome and prediction and not any((clinic, family, version, layout, as_of)):
             from ivfml.operations.validating import validate_predictions
-            from ivfml.validation.external import Columns
+            from ivfml.validation.prediction_files import Columns
 
             columns = Columns(outcome, prediction, patient, control, subgroup or (), event or (), percent)
             found = validate_predictions(file, columns, seed)
         elif clinic and family and not any((outcome, prediction, patient, control, subgroup, event, percent)):
-            from ivfml.operations.champions.outside import validate_model
+            from ivfml.operations.champions.outside_validation import validate_model
             from ivfml.operations.opening import OpenWorkspace
 
             day = as_of.date() if as_of else None

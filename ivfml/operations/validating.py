@@ -12,7 +12,7 @@ from ivfml.reports.cells import show
 from ivfml.reports.page import render_page
 from ivfml.validation.assess import assess
 from ivfml.validation.evidence import Evidence
-from ivfml.validation.external import Columns, read_predictions
+from ivfml.validation.prediction_files import Columns, read_predictions
 from ivfml.validation.predictions import Predictions
 from ivfml.validation.sections import evidence_sections
 

@@ -42,7 +42,7 @@ def _wald(value: float, reach: float, scale: Scale) -> tuple[float, float]:
     return odds / (odds + factor), odds / (odds + 1 / factor)
 
 
-def _wilson(share: float, rows: float, z: float) -> tuple[float, float]:
+def wilson(share: float, rows: float, z: float) -> tuple[float, float]:
     """Wilson's score interval for a proportion."""
     centre, reach = share + z**2 / (2 * rows), z * math.sqrt(share * (1 - share) / rows + (z / (2 * rows)) ** 2)
     return max((centre - reach) / (1 + z**2 / rows), 0.0), min((centre + reach) / (1 + z**2 / rows), 1.0)
@@ -79,7 +79,7 @@ class Estimate(Figures):
             return -math.inf, math.inf
         critical = critical_value(alpha, self.degrees_of_freedom)
         if self.effective_rows is not None:
-            return _wilson(self.value, self.effective_rows, critical)
+            return wilson(self.value, self.effective_rows, critical)
         return _wald(self.value, critical * self.se, self.scale)
 
 
@@ -136,7 +136,7 @@ class Agreement(Figures):
         """Two groups as one, with the interval of their rate and no test."""
         rows, observed = self.rows + other.rows, self.observed + other.observed
         effective = min(self.effective_rows + other.effective_rows, rows)
-        low, high = _wilson(observed / rows, effective, critical_value(0.025))
+        low, high = wilson(observed / rows, effective, critical_value(0.025))
         return Agreement(
             rows=rows,
             patients=max(self.patients, other.patients),  # At least: some patients may be in both.

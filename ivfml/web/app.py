@@ -16,9 +16,9 @@ from ivfml.web import api, counselling, oversight, pages, reviews, sign_in
 from ivfml.web.failures import explain_failures
 from ivfml.web.guard import Guard
 from ivfml.web.interruptions import OutdatedFormError
-from ivfml.web.last_resort import LARGEST_BODY, LastResort
 from ivfml.web.predictions import Singles
 from ivfml.web.site import LARGEST_FORM, Site
+from ivfml.web.unhandled_errors import LARGEST_BODY, UnhandledErrors
 
 # Far longer than the session in it, so that an ended session can be explained and a page left open still works.
 COOKIE_SECONDS = 365 * 24 * 3600
@@ -43,7 +43,7 @@ def create_app(workspace: OpenWorkspace, *, https: bool = False) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        middleware=[sessions, Middleware(LastResort), Middleware(Guard), limit],
+        middleware=[sessions, Middleware(UnhandledErrors), Middleware(Guard), limit],
     )
     app.state.site, app.state.singles = site, Singles(site.workspace)
     explain_failures(app)

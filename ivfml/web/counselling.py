@@ -19,10 +19,10 @@ from ivfml.operations.champions.predicting import clinic_units
 from ivfml.operations.champions.serving import Champion, NoChampionError
 from ivfml.operations.champions.status import Row
 from ivfml.training.report import TrainingReport
-from ivfml.web import report as whole
+from ivfml.web import patient_report as whole
 from ivfml.web import topics
+from ivfml.web.carried_values import FOLLOWED, arriving, carried, labels_of_carried
 from ivfml.web.consultation import Consultation, consult, labels_of
-from ivfml.web.following import FOLLOWED, arriving, carried, labels_of_carried
 from ivfml.web.forms import Field, fields_of, uses_usual_number
 from ivfml.web.guard import Posted, for_one_clinic
 from ivfml.web.site import clinics, redirect, render, standings, workspace

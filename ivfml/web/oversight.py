@@ -15,7 +15,7 @@ from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError
 from ivfml.operations.oversight import acknowledging, comparing
 from ivfml.operations.oversight.briefing import briefing
-from ivfml.operations.oversight.outlook import outlook
+from ivfml.operations.oversight.quiet_clinics import reassurances
 from ivfml.reports.page import distinct
 from ivfml.web.guard import Posted, for_one_clinic, reviewer
 from ivfml.web.site import account, announce, clinics, redirect, render, standings, visible, workspace
@@ -38,7 +38,7 @@ def overview(request: Request) -> Response:
         families={row.family for row in rows} or catalogue.usual(),
         alerts=standing,
         attention=attention,
-        outlook=outlook(workspace(request), attention, visible(request)),
+        outlook=reassurances(workspace(request), attention, visible(request)),
         today=datetime.now(UTC).date(),
     )
 

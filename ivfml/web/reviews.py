@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ivfml.operations import events
-from ivfml.operations.champions import audit, freshness, reviews
+from ivfml.operations.champions import audit, reviews, stale_decisions
 from ivfml.operations.documents import DOSSIER, documents
 from ivfml.operations.opening import DecisionError
 from ivfml.registry.entries import SERVING, Decision, now
@@ -46,7 +46,7 @@ def decide(request: Request, clinic: str, family: str, action: ReviewAction, cho
     which = (workspace(request), clinic, family, choice.version)
     actor, reason, seen = account(request).actor, choice.reason, choice.seen
     if seen is None and choice.expected_champion:
-        seen = freshness.seen_while_serving(workspace(request).standing(clinic, family), choice.expected_champion)
+        seen = stale_decisions.seen_while_serving(workspace(request).standing(clinic, family), choice.expected_champion)
     if action is ReviewAction.REJECT:
         return reviews.reject(*which, actor=actor, reason=reason, seen=seen)
     serve = reviews.approve if action is ReviewAction.APPROVE else reviews.rollback

@@ -11,7 +11,7 @@ from ivfml.errors import PluginError
 from ivfml.families import catalogue
 from ivfml.families.entry import Topic
 from ivfml.reports.page import environment
-from ivfml.web import report
+from ivfml.web import patient_report
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class CounsellingPage:
 
 def pages() -> dict[str, CounsellingPage]:
     """By the last part of their address: the report, and then the families' in the order of treatment."""
-    found = {report.TOPIC.path: CounsellingPage(False, dict.fromkeys(report.FAMILIES, report.TOPIC))}
+    found = {
+        patient_report.TOPIC.path: CounsellingPage(False, dict.fromkeys(patient_report.FAMILIES, patient_report.TOPIC))
+    }
     for family in catalogue.names():
         with suppress(PluginError):
             for topic, shows_tables in _topics(family):

@@ -16,7 +16,7 @@ from ivfml.operations import summary
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight.briefing import alerts_and_briefing, briefing
-from ivfml.operations.oversight.outlook import outlook
+from ivfml.operations.oversight.quiet_clinics import reassurances
 from ivfml.operations.roles import Role
 from ivfml.operations.visibility import Visible
 from ivfml.registry.clinic_totals import ClinicTotals
@@ -161,7 +161,7 @@ def test_silence_is_not_passed_off_as_good_news(workspace):
     stored_totals.up_to_date(opened := OpenWorkspace.open(), "tiny")
     store(opened, "harbour", as_of=today)
     store(opened, "lakeside", as_of=date(2020, 6, 30))
-    assert outlook(opened, alerts_and_briefing(opened)[1]) == [
+    assert reassurances(opened, alerts_and_briefing(opened)[1]) == [
         f"No fall in results shows at harbour, as of {today:%B %Y}.",
         "No news for over a year from lakeside, where no fall showed as of June 2020.",
         "There are too few cycles to show a fall at tiny.",

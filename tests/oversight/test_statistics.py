@@ -16,10 +16,10 @@ from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import Source
 from ivfml.families.cohort import prepare
+from ivfml.monitoring.performance.clinic_figures import examine
 from ivfml.monitoring.performance.comparison import compare, last_comparable, latest_period
 from ivfml.monitoring.performance.control import ControlChart
 from ivfml.monitoring.performance.counting import MeasuredCycles
-from ivfml.monitoring.performance.examining import examine
 from ivfml.monitoring.performance.findings import CalendarUnit, ChartedStage, MixTally, MonthlyTally, Tallies, month_of
 from ivfml.monitoring.performance.funnel import OUTER, Funnel
 from ivfml.monitoring.performance.indicators import indicators

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from ivfml import Workspace, check, validate
 from ivfml.errors import ExportRefusedError, IvfmlWarning, NotApplicableError, UsageError
 from ivfml.operations.champions.cohorts import Origin
-from ivfml.operations.champions.outside import SEEN
+from ivfml.operations.champions.outside_validation import SEEN
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.public import in_fives
 from ivfml.simulate.clinic import Clinic, simulate

@@ -12,9 +12,9 @@ from ivfml.public import public
 from ivfml.validation.assess import assess
 from ivfml.validation.calibration import calibration_slope
 from ivfml.validation.discrimination import auc
-from ivfml.validation.external import Columns, read_predictions
 from ivfml.validation.intervals import Clusters
 from ivfml.validation.meta import across_clinics
+from ivfml.validation.prediction_files import Columns, read_predictions
 from ivfml.validation.predictions import Predictions
 from ivfml.validation.sections import evidence_sections
 

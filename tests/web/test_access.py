@@ -12,7 +12,7 @@ from ivfml.operations.champions import reviews
 from ivfml.operations.roles import AccountKind, Role
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
 from ivfml.registry.database import REST_SECONDS
-from ivfml.web.last_resort import LARGEST_BODY
+from ivfml.web.unhandled_errors import LARGEST_BODY
 from tests.web.network import MARKUP, MODELS, PATIENT
 
 pytestmark = pytest.mark.xdist_group("web")

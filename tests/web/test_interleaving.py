@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ivfml.operations.champions import reviews
-from ivfml.operations.champions.freshness import StaleDecisionError
+from ivfml.operations.champions.stale_decisions import StaleDecisionError
 from ivfml.operations.opening import DecisionError, OpenWorkspace
 from ivfml.operations.retraining import registering
 from ivfml.operations.retraining.jobs import FitAnswer

@@ -38,9 +38,9 @@ def test_the_report_has_each_page_s_figures(site):
 
 def test_donor_eggs_are_compared_only_where_they_were_checked(site, monkeypatch):
     user, patient = site.user(), known(site, "pre_treatment") | {"age": 41}
-    monkeypatch.setattr("ivfml.web.report._LEAST_DONOR_CYCLES", 10**6)
+    monkeypatch.setattr("ivfml.web.patient_report._LEAST_DONOR_CYCLES", 10**6)
     assert "no comparison with donor eggs" in text(user.submit(f"{HERE}/report", **patient))
-    monkeypatch.setattr("ivfml.web.report._LEAST_DONOR_CYCLES", 1)
+    monkeypatch.setattr("ivfml.web.patient_report._LEAST_DONOR_CYCLES", 1)
     page = user.submit(f"{HERE}/report", **patient)
     assert chances(page)["donor_live_birth"] > 1.5 * chances(page)["live_birth"]
     own, donated = text(page).split("with the eggs of a donor")

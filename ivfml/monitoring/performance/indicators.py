@@ -11,6 +11,7 @@ from ivfml.monitoring.performance.comparison import MayPool
 from ivfml.monitoring.performance.findings import CalendarUnit, MonthlyTally, Tallies, months_in_words
 from ivfml.monitoring.performance.measures import INDICATORS, Indicator
 from ivfml.public import in_fives, rate, too_few
+from ivfml.validation.evidence import wilson
 
 Standing = Literal["benchmark", "competent", "short_within_chance", "short"]
 Totals = tuple[int, int, int]
@@ -151,11 +152,9 @@ def indicators(
 
 def _interval(value: float, size: float, *, share: bool) -> tuple[float, float]:
     """Wilson's for a share, on the effective number of trials. For a mean count, the normal one."""
-    middle, reach = value, _Z / math.sqrt(size)
-    if share:
-        middle = (value + reach**2 / 2) / (1 + reach**2)
-        reach *= math.sqrt(value * (1 - value) + reach**2 / 4) / (1 + reach**2)
-    return round(max(middle - reach, 0), 3), round(middle + reach, 3)
+    reach = _Z / math.sqrt(size)
+    low, high = wilson(value, size, _Z) if share else (max(value - reach, 0), value + reach)
+    return round(low, 3), round(high, 3)
 
 
 def _standing(indicator: Indicator, value: float, low: float, high: float) -> Standing | None:

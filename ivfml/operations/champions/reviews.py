@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 from ivfml.frozen import Frozen
-from ivfml.operations.champions import freshness
+from ivfml.operations.champions import stale_decisions
 from ivfml.operations.opening import DecisionError, NotFoundError, OpenWorkspace
 from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import SERVING, Action, Decision, Lineage, Result, Standing
@@ -201,12 +201,14 @@ def served_on(
     return spells
 
 
-def _decide(workspace: OpenWorkspace, clinic: str, family: str, decide: freshness.Decide, seen: int | None) -> Decision:
+def _decide(
+    workspace: OpenWorkspace, clinic: str, family: str, decide: stale_decisions.Decide, seen: int | None
+) -> Decision:
     with workspace.record.lock("decide"):
         workspace.require_active(clinic)
         standing = workspace.standing(clinic, family)
-        if (decision := freshness.repeated(standing, decide, seen)) is None:
-            decision = freshness.take(standing, decide, seen)
+        if (decision := stale_decisions.repeated(standing, decide, seen)) is None:
+            decision = stale_decisions.take(standing, decide, seen)
             workspace.record.append(decisions=[decision])
     workspace.tell_mlflow()
     return decision

@@ -34,7 +34,7 @@ def refresh(workspace: OpenWorkspace, snapshot: Snapshot, clinics: Iterable[str]
             continue
         # Not before, so that a run with nothing new stays quick.
         from ivfml.data.threads import one_thread
-        from ivfml.monitoring.performance.examining import examine
+        from ivfml.monitoring.performance.clinic_figures import examine
         from ivfml.operations.exports import reading
 
         try:

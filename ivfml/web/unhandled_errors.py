@@ -14,7 +14,7 @@ LARGEST_BODY = 16 * 2**20
 log = logging.getLogger("ivfml.web")
 
 
-class LastResort:
+class UnhandledErrors:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 

@@ -13,7 +13,9 @@ from ivfml.workspace.snapshot import Snapshot
 _OLD, _NAMED, _LEAST_TRANSFERS = timedelta(days=365), 8, 100
 
 
-def outlook(workspace: OpenWorkspace, attention: Sequence[Attention], visible: Visible = EVERY_CLINIC) -> list[str]:
+def reassurances(
+    workspace: OpenWorkspace, attention: Sequence[Attention], visible: Visible = EVERY_CLINIC
+) -> list[str]:
     findings = {clinic: each for clinic, each in stored_totals.findings(workspace).items() if clinic in visible}
     waiting = [clinic for clinic in stored_totals.waiting(workspace, Snapshot.at(workspace.root)) if clinic in visible]
     today, recent, old, too_few = datetime.now(UTC).date(), list[str](), list[str](), list[str]()
