@@ -1,11 +1,12 @@
 """A clinic's export once it is read and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
 import pandas as pd
 
+from ivfml.data.habits import Habit
 from ivfml.data.schema import Column
 
 
@@ -29,6 +30,22 @@ class Export:
     """What this source cannot tell, in sentences for the model card."""
     unrepresentative: tuple[tuple[date, date], ...] = ()
     """Periods, by first and last day, that the team has marked as no guide to the future."""
+    habits: tuple[Habit, ...] = ()
+    """What `belief.believe` found, and has blanked."""
+
+    def believed(self, columns: Collection[str], dates: pd.Series, months: int = 0) -> pd.Series:
+        """False for dates on which, or within `months` after which, one of these columns was blanked."""
+        kept = pd.Series(True, index=dates.index)
+        for habit in self.habits:
+            if habit.blanked and habit.column in columns:
+                first = pd.Timestamp(habit.first) - pd.DateOffset(months=months)
+                kept &= ~dates.between(first, pd.Timestamp(habit.last))
+        return kept
+
+    def believed_until(self, columns: Collection[str]) -> pd.Timestamp:
+        """The day before a habit began that still blanks one of these columns. Without one, the export's date."""
+        began = [each.first for each in self.habits if each.blanked and each.ongoing and each.column in columns]
+        return pd.Timestamp(min(began)) - pd.Timedelta(days=1) if began else pd.Timestamp(self.as_of)
 
     def representative(self, dates: pd.Series) -> pd.Series:
         """False for dates in a period marked as unrepresentative, unless that period is still going on."""

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ivfml.arrays import Integers, Mask
+from ivfml.data.belief import believe
 from ivfml.data.export import Export
-from ivfml.data.linkage import RETRIEVAL, link_export, only_froze_eggs
+from ivfml.data.linkage import FOLLOW_UP_MONTHS, RETRIEVAL, link_export, only_froze_eggs
+from ivfml.data.outcome import BABIES, BIRTH
 from ivfml.data.schema import Column
 from ivfml.errors import NotApplicableError
 from ivfml.families.family import DATE, LATER, LEVEL, PATIENT, Family, Training
 from ivfml.families.maturity import maturity
+from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
 
 IMMATURE = "Too recent for every outcome to be known"
+DISBELIEVED = "In a period whose records of the outcome cannot be believed"
 LOST = "Lost to follow-up: old enough, but the outcome is blank"
 
 
@@ -50,7 +54,9 @@ class Cohort:
     @property
     def lost(self) -> pd.DataFrame:
         outcomes = self.export.cycles[[DATE, LEVEL]].take(self.in_scope)
-        return outcomes[(outcomes[DATE] <= self.mature_until) & outcomes[LEVEL].isna()]
+        columns, months = _read_from(self.family)
+        due = (outcomes[DATE] <= self.mature_until) & self.export.believed(columns, outcomes[DATE], months)
+        return outcomes[due & outcomes[LEVEL].isna()]
 
     def training(self, options: Options, seed: int) -> Training:
         """Every mature row, for analyses that hold nothing back."""
@@ -78,11 +84,11 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     eligible = cycles[[DATE, LEVEL]].take(in_scope)
 
     # Failures are known months before births, so the cut is by date, whatever the outcome.
-    wait = pd.DateOffset(months=family.maturity_months)
-    mature_until = maturity(export, eligible[DATE], eligible[LEVEL].isna().to_numpy(), wait).until
-    usable, unknown = _leave_out(
-        len(eligible), [(IMMATURE, ~(eligible[DATE] <= mature_until)), (LOST, eligible[LEVEL].isna())]
-    )
+    wait, (columns, months) = pd.DateOffset(months=family.maturity_months), _read_from(family)
+    mature_until = maturity(export, eligible[DATE], eligible[LEVEL].isna().to_numpy(), wait, columns, months).until
+    immature = IMMATURE, ~(eligible[DATE] <= mature_until)
+    disbelieved = DISBELIEVED, ~export.believed(columns, eligible[DATE], months)
+    usable, unknown = _leave_out(len(eligible), [disbelieved, immature, (LOST, eligible[LEVEL].isna())])
     return Cohort(
         family=family,
         export=replace(export, cycles=cycles),
@@ -96,11 +102,18 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     )
 
 
+def _read_from(family: Family) -> tuple[tuple[str, ...], int]:
+    """The columns that give the family's outcome, and for how many months after a row's date."""
+    if family.outcome not in (BIRTH, BABIES):
+        return tuple(family.requires), 0
+    return ("live_births",), FOLLOW_UP_MONTHS if family.maturity_months > TRANSFER_MONTHS else 0
+
+
 def prepare(export: Export) -> Export:
-    """The export, linked and with its patients numbered. Every family starts from this; it is safe to repeat."""
+    """The export's believable records, linked and with patients numbered. All start from this; it is safe to repeat."""
     if RETRIEVAL in export.cycles:
         return export
-    export = link_export(export)
+    export = link_export(believe(export))
     patient = export.cycles["patient_id"].factorize(sort=True)[0]
     # A row without an id stands for a patient of its own.
     patient = np.where(patient < 0, len(patient) + np.arange(len(patient)), patient)

@@ -1,5 +1,6 @@
 """Up to which date a clinic has entered an outcome."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from ivfml.data.linkage import transfer_dates
 _EXCESS_BLANKS, _LEAST_EXCESS = 0.02, 3
 _MOST_LOST, _USUAL_ROWS = 0.1, 100
 _LEAST_HORIZON = pd.Timedelta(weeks=13)
+_TAIL = pd.Timedelta(weeks=104)
 _GRACE = pd.Timedelta(weeks=4)
 
 
@@ -23,7 +25,17 @@ class Maturity:
     """Blank outcomes after it that should be known by the export's date. 0 unless some are weeks late."""
 
 
-def maturity(export: Export, dates: pd.Series, blank: Mask, wait: pd.DateOffset) -> Maturity:
+def maturity(
+    export: Export, dates: pd.Series, blank: Mask, wait: pd.DateOffset, columns: Collection[str] = (), months: int = 0
+) -> Maturity:
+    """Up to when an outcome is both entered and believed. It is read from `columns`, over `months` after its date."""
+    believed = export.believed(columns, dates, months).to_numpy()
+    entered = _entered(export, dates[believed], blank[believed], wait)
+    until = export.believed_until(columns) - pd.DateOffset(months=months)
+    return entered if believed.all() or entered.until <= until else Maturity(until, entered.overdue)
+
+
+def _entered(export: Export, dates: pd.Series, blank: Mask, wait: pd.DateOffset) -> Maturity:
     """Find the last date whose outcomes are complete: `wait` before the export's, or earlier if entries are late.
 
     Failures are entered months before births, so a period with more blanks than usual would look worse than it is.
@@ -42,6 +54,11 @@ def maturity(export: Export, dates: pd.Series, blank: Mask, wait: pd.DateOffset)
     behind = int(excess.argmax())
     if excess[behind] < _LEAST_EXCESS:
         return Maturity(due)
+    # Delays have a tail, which reaches back to where blanks are as rare as they were before them.
+    earlier = blanks[behind + 1 :][: int((dates.iloc[order[behind:]] > dates.iloc[order[behind]] - _TAIL).sum())]
+    if len(earlier) >= _USUAL_ROWS:
+        tail = np.cumsum(earlier - (1.5 * earlier[len(earlier) // 2 :].mean() + _EXCESS_BLANKS))
+        behind += int(tail.argmax()) + 1 if tail.max() >= _LEAST_EXCESS else 0
     # A file that is older than its date says is judged from its own last transfer.
     written = transfer_dates(export.cycles).max() - wait
     until = min(dates.iloc[order[behind]] - pd.Timedelta(days=1), written)

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ivfml.arrays import Floats
+from ivfml.data.belief import DUE_DAYS, success
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
-from ivfml.data.schema import COLUMNS
 from ivfml.families.maturity import maturity
 from ivfml.families.scopes import TRANSFER_MONTHS
 
-_POSITIVE_HCG = 5
-_MOST_WITHOUT_HEARTBEAT, _SURELY = 0.65, 5
+_LATEST_PREGNANCIES, _MOSTLY = 40, 0.75
 
 
 @dataclass(frozen=True)
@@ -31,45 +30,46 @@ class Stage:
 def stages_of(export: Export, transfers: pd.DataFrame) -> list[Stage]:
     """Births, then each earlier sign that the export records, the surest first. `transfers` are in order of date."""
     dates = transfer_dates(transfers)
+    scans = [name for name in ("heartbeats", "pregnancy") if name in export.columns]
+    # Pregnancies outnumber heartbeats, so where only they are now recorded, earlier years are read by them too.
+    if len(scans) > 1 and _heartbeats_stopped(transfers):
+        scans, transfers = scans[1:], transfers.assign(heartbeats=np.nan)
     heartbeat = _heartbeat(transfers)
 
-    def stage(label: str, seen: pd.Series, wait: pd.DateOffset, stand_in: pd.Series | float = np.nan) -> Stage:
-        entered = maturity(export, dates, seen.isna().to_numpy(), wait)
+    def stage(
+        label: str, column: str, seen: pd.Series, wait: pd.DateOffset, stand_in: pd.Series | float = np.nan
+    ) -> Stage:
+        entered = maturity(export, dates, seen.isna().to_numpy(), wait, [column])
         latest = dates.max()
-        counted = seen.fillna(stand_in).where(dates <= entered.until).to_numpy(dtype=float)
+        counts = (dates <= entered.until) & export.believed([column], dates)
+        counted = seen.fillna(stand_in).where(counts).to_numpy(dtype=float)
         return Stage(label, counted, entered.until, latest - min(entered.until, latest - wait), entered.overdue)
 
     # A birth that nobody has entered must not read as bad news, so its heartbeat stands in.
-    found = [stage("births", transfers["live_births"].clip(upper=1), pd.DateOffset(months=TRANSFER_MONTHS), heartbeat)]
-    if not export.columns.keys().isdisjoint(("heartbeats", "pregnancy")):
-        found.append(stage("heartbeats", heartbeat, pd.DateOffset(weeks=5)))
-    if "hcg14" in export.columns or "pregnancy" in export.columns:
-        weeks = 2 if "hcg14" in export.columns else 5
-        found.append(stage("positive pregnancy tests", _positive_test(transfers), pd.DateOffset(weeks=weeks)))
+    born = transfers["live_births"].clip(upper=1)
+    found = [stage("births", "live_births", born, pd.DateOffset(months=TRANSFER_MONTHS), heartbeat)]
+    if scans:
+        found.append(stage("heartbeats", scans[0], heartbeat, pd.DateOffset(days=DUE_DAYS[scans[0]])))
+    if tests := [name for name in ("hcg14", "pregnancy") if name in export.columns]:
+        wait = pd.DateOffset(days=DUE_DAYS[tests[0]])
+        found.append(stage("positive pregnancy tests", tests[0], _positive_test(transfers), wait))
     return found
 
 
+def _heartbeats_stopped(transfers: pd.DataFrame) -> bool:
+    latest = transfer_dates(transfers)[transfers["pregnancy"] == "intrauterine"].nlargest(_LATEST_PREGNANCIES, "all")
+    return bool(transfers["heartbeats"][latest.index].isna().mean() > _MOSTLY)
+
+
 def _heartbeat(transfers: pd.DataFrame) -> pd.Series:
-    seen = transfers["heartbeats"].clip(upper=1).mask(_zero_for_pending(transfers))
+    seen = transfers["heartbeats"].clip(upper=1)
     # Most intrauterine pregnancies have a heartbeat, and no scan is recorded once a cycle is known to have failed.
     going = (transfers["pregnancy"] == "intrauterine") | (transfers["live_births"] > 0)
     failed = transfers["pregnancy"].notna() | (transfers["live_births"] == 0)
     return seen.fillna(pd.Series(np.select([going, failed], [1.0, 0.0], np.nan), index=transfers.index))
 
 
-def _zero_for_pending(transfers: pd.DataFrame) -> pd.Series:
-    """The latest run of ongoing pregnancies of which most show no heartbeat: their scans are written as 0."""
-    pregnancy, heartbeats = transfers["pregnancy"], transfers["heartbeats"]
-    pregnant = (pregnancy == "intrauterine") | (pregnancy.isna() & (_positive_test(transfers) == 1))
-    zero = (heartbeats[pregnant & heartbeats.notna()] == 0)[::-1]
-    excess = (zero - _MOST_WITHOUT_HEARTBEAT).cumsum().to_numpy()
-    run = zero[: excess.argmax() + 1] if len(excess) and excess.max() >= _SURELY else zero[:0]
-    return run.reindex(transfers.index, fill_value=False) & (transfers["live_births"] != 0)
-
-
 def _positive_test(transfers: pd.DataFrame) -> pd.Series:
     """By hCG where it was measured, so that recent and older transfers are read alike."""
-    hcg, pregnancy = transfers["hcg14"], transfers["pregnancy"]
-    positive = (hcg > _POSITIVE_HCG) & (transfers[COLUMNS["hcg14"].censoring] != -1)
-    recorded = (pregnancy != "none").astype(float).where(pregnancy.notna())
-    return positive.astype(float).where(hcg.notna(), recorded)
+    hcg, pregnancy = (pd.Series(success(transfers, name), transfers.index) for name in ("hcg14", "pregnancy"))
+    return hcg.fillna(pregnancy)

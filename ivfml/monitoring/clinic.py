@@ -7,7 +7,9 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from ivfml.data.belief import DUE_DAYS
 from ivfml.data.export import Export
+from ivfml.data.habits import Habit
 from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table
 from ivfml.families.cohort import prepare
 from ivfml.level.changes import level_chart, move_of
@@ -21,6 +23,7 @@ from ivfml.validation.evidence import MIN_PATIENTS
 from ivfml.validation.sections import AGREEMENT_COLUMNS, AGREEMENT_COUNTS, agreement_cells
 
 _QUARTERS = 4
+_GRACE = timedelta(weeks=4)
 _SAME_CHANGE = timedelta(days=62)
 
 
@@ -40,16 +43,36 @@ def watch_clinic(export: Export, alpha: float, began: Sequence[date] = ()) -> Cl
 
     `began` is when control charts say that stages changed. A move near one of these takes its date.
     """
-    track = track_of(prepare(export), {})
+    export = prepare(export)
+    track = track_of(export, {})
+    doubted = [_doubted(habit) for habit in export.habits if _hides_news(habit, export.as_of)]
     if track is None:
-        return ClinicWatch(None, [], [])
+        return ClinicWatch(None, doubted, [])
     move = move_of(track, alpha)
     if move and (near := [day for day in began if abs(move.since - day) <= _SAME_CHANGE]):
         move = move.model_copy(update={"since": near[0]})
     overdue = [_overdue(stage) for stage in track.stages if stage.overdue]
     moved = [Alert(code=AlertCode.LEVEL_MOVED, text=move.alert, since=move.since, ratio=move.ratio)] if move else []
     lost = [_more_lost(stage) for stage in track.set_aside[:1]]
-    return ClinicWatch(move, [*moved, *lost, *overdue], [level_chart(track), _early_signs(track)])
+    return ClinicWatch(move, [*doubted, *moved, *lost, *overdue], [level_chart(track), _early_signs(track)])
+
+
+def _hides_news(habit: Habit, today: date) -> bool:
+    """A default of 0 in outcomes that are not yet due costs nothing."""
+    return habit.first + timedelta(days=DUE_DAYS.get(habit.column, 0)) + _GRACE <= today or not habit.blanked
+
+
+def _doubted(habit: Habit) -> Alert:
+    then = (
+        "That column's values of those dates count neither way."
+        if habit.blanked
+        else "The records cannot show whether that is real, so a fall in the chances of a birth waits for a reviewer."
+    )
+    text = (
+        f"The records are in doubt. {habit.finding} {then} Ask the clinic whether these are results or its record "
+        "system's defaults. A result that is not known must be left blank."
+    )
+    return Alert(code=AlertCode.RECORDS_DOUBTED, subject=habit.column, text=text, since=habit.first)
 
 
 def _more_lost(stage: Stage) -> Alert:

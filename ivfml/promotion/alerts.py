@@ -15,6 +15,7 @@ class AlertCode(StrEnum):
     STAGE_CHANGED = "stage_changed"
     MORE_LOST = "more_lost"
     OVERDUE = "overdue"
+    RECORDS_DOUBTED = "records_doubted"
     CHAMPION_FAILS = "champion_fails"
     OUT_OF_DATE = "out_of_date"
     INPUT_SHIFT = "input_shift"
@@ -24,7 +25,13 @@ class AlertCode(StrEnum):
     """Record format 1 stores only the sentence."""
 
 
-ABOUT_THE_CLINIC = (AlertCode.LEVEL_MOVED, AlertCode.STAGE_CHANGED, AlertCode.MORE_LOST, AlertCode.OVERDUE)
+ABOUT_THE_CLINIC = (
+    AlertCode.LEVEL_MOVED,
+    AlertCode.STAGE_CHANGED,
+    AlertCode.MORE_LOST,
+    AlertCode.OVERDUE,
+    AlertCode.RECORDS_DOUBTED,
+)
 
 
 class Alert(Frozen):

@@ -7,10 +7,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ivfml.arrays import Floats
+from ivfml.arrays import Floats, Mask
 
 # Columns of equal length. Dates are days since 1970, and a category is its position among the column's codes.
 Arrays = dict[str, NDArray[Any]]
+OUTCOMES = ("hcg14", "hcg21", "pregnancy", "heartbeats", "live_births")
+
+
+@dataclass(frozen=True)
+class Unentered:
+    """Values that are missing from the records, for a time or for good."""
+
+    columns: tuple[str, ...] = OUTCOMES
+    """The columns that are not entered."""
+    zeros: tuple[str, ...] = ()
+    """Those of them that hold 0, or `none`, until they are. The others are blank."""
+    first: date = date.min
+    last: date = date.max
+    """It affects the cycles that start from `first` to `last`."""
+    days_late: tuple[int, int] | None = None
+    """The least and most days by which a value is late. None if it never comes."""
+    share: float = 1.0
+    """The share of those cycles that it affects."""
+    good_news_only: bool = False
+    """It affects only the cycles that end in a birth."""
+    cycle_type: str = ""
+    """`fresh` or `frozen`, if it affects only one kind."""
+
+    def delays(self, cycles: Arrays, luck: Floats) -> tuple[Mask, Floats]:
+        """The cycles that it affects, and the days by which each is late. `luck` is two uniform draws a cycle."""
+        started = cycles["cycle_date"]
+        rows = (started >= day_number(self.first)) & (started <= day_number(self.last)) & (luck[:, 0] < self.share)
+        if self.good_news_only:
+            rows &= cycles["live_births"] > 0
+        if self.cycle_type:
+            rows &= cycles["cycle_type"] == (self.cycle_type == "frozen")
+        return rows, np.interp(luck[:, 1], (0, 1), self.days_late) if self.days_late else np.full(len(rows), np.inf)
 
 
 @dataclass(frozen=True)
@@ -41,6 +73,8 @@ class Clinic:
     """From each of these days on, its number is added to `effect`."""
     late_births: float = 0.0
     """The share of births that are entered late, by 2 to 12 months."""
+    habits: tuple[Unentered, ...] = ()
+    """What is missing from its records."""
     thaw_survival: float = 1.0
     """The chance that a frozen embryo survives thawing."""
     tested_share: float = 0.06

@@ -82,16 +82,27 @@ class History:
         rows = self._shown(as_of)
         arrays = {name: self.arrays[name][rows] for name in (*COLUMNS, "_patient", "_source") if name in self.arrays}
         waited = day_number(as_of or self.clinic.last) - arrays["transfer_date"]
-        for name, days in _days_until_known(arrays, self._birth_delays[: len(rows)]).items():
+        happened, known_after = dict(arrays), _days_until_known(arrays, self._birth_delays[: len(rows)])
+        for name, days in known_after.items():
             arrays[name] = np.where(waited >= days, arrays[name], np.nan)
+        for number, habit in enumerate(self.clinic.habits):
+            luck = np.random.default_rng([self.seed, 3, number]).random((len(rows), 2))
+            affected, late = habit.delays(happened, luck)
+            for name in habit.columns:
+                applies = affected & ~np.isnan(happened[name])
+                if name in known_after:
+                    applies &= happened["embryos_transferred"] > 0
+                missing = applies & (waited < known_after.get(name, 0) + late)
+                arrays[name] = np.where(missing, 0 if name in habit.zeros else np.nan, arrays[name])
         arrays["transfer_date"] = np.where(arrays["embryos_transferred"] > 0, arrays["transfer_date"], np.nan)
 
         blank = np.full(len(rows), np.nan)
         cycles = {name: _typed(arrays.get(name, blank), column) for name, column in COLUMNS.items()}
         cycles |= _ids(self.clinic.name[:2].upper(), arrays)
         for name, (low, high) in _ASSAY_RANGES.items():
-            cycles[COLUMNS[name].censoring] = (cycles[name] > high).astype(float) - (cycles[name] < low)
-            cycles[name] = cycles[name].clip(low, high)
+            measured = cycles[name] != 0
+            cycles[COLUMNS[name].censoring] = (cycles[name] > high).astype(float) - (measured & (cycles[name] < low))
+            cycles[name] = cycles[name].clip(low, high).where(measured, 0)
         return pd.DataFrame(cycles, copy=False)
 
 
