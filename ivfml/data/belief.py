@@ -32,7 +32,6 @@ _MOST_CONTRADICTED = 0.25
 _MORE = 0.15
 """A habit adds at least this to the share of failures that are contradicted, or untested."""
 _USUAL_ROWS, _LEAST_ROWS = 400, 30
-_FEWER = 0.92
 _OPEN = 0.6
 """A sign that keeps this much of its usual success does not bear out another's dry spell."""
 _SLACK_DAYS = 60
@@ -227,9 +226,11 @@ def _untested(sign: _Column, untested: Mask) -> Iterator[Habit]:
         usual, rate = sign.usual(untested, sign.zero, run, 1), sign.usual(other, sign.entered, run, -1)
         if usual is None or rate is None or usual > 1 / 2:
             continue
-        # Where a clinic only stops recording its tests, successes lack them too, or are as many as before.
-        fewer = other[run & untested].mean() < rate / 4 and other[run].mean() < _FEWER * rate
-        if fewer and sign.shown(_evidence(untested[run & sign.zero], usual, usual + _MORE).sum(), run, ""):
+        # If tests are no longer recorded, successes lack them too. If only positive ones are, most of those succeed.
+        one_sided = other[run & untested].mean() < rate / 4
+        selected = (sign.news[run & ~untested] == 1).sum() > min(2 * rate, (1 + rate) / 2) * (run & ~untested).sum()
+        evidence = _evidence(untested[run & sign.zero], usual, usual + _MORE).sum()
+        if one_sided and not selected and sign.shown(evidence, run, ""):
             yield sign.habit(HabitCode.UNTESTED, run, "")
 
 
@@ -248,7 +249,11 @@ def _contradicted(
         for run in sign.runs(lost, sign.zero, overall, overall + _MORE):
             # A sign that the clinic began to record later showed no loss before.
             witnessed = sign.zero & np.any([~np.isnan(each.news) for each in witnesses], axis=0)
-            usual = min(sign.usual(lost, witnessed, run, 1) or _MOST_CONTRADICTED, _MOST_CONTRADICTED)
+            usual = sign.usual(lost, witnessed, run, 1)
+            # An early sign that has always missed some pregnancies still follows the births.
+            if usual is None and later:
+                continue
+            usual = min(usual or 1.0, 1 - 2 * _MORE if later else _MOST_CONTRADICTED)
             evidence = _evidence(lost[run & witnessed], usual, usual + _MORE).sum()
             if evidence >= _ENDED or (evidence >= _ONGOING + _ONE_KIND and sign.ongoing(run)):
                 habit = sign.habit(HabitCode.CONTRADICTED, run, "")

@@ -63,13 +63,14 @@ def courses(export: Export) -> dict[str, pd.Series]:
     dates, source, babies = transfer_dates(cycles), cycles[RETRIEVAL].to_numpy(), cycles["live_births"].to_numpy()
     transferred = cycles["embryos_transferred"].to_numpy() > 0
     wait = pd.DateOffset(months=TRANSFER_MONTHS)
-    entered = maturity(export, dates[transferred], np.isnan(babies[transferred]), wait).until
+    entered = maturity(export, dates[transferred], np.isnan(babies[transferred]), wait, ["live_births"]).until
     deadline = (cycles["cycle_date"] + pd.DateOffset(months=FOLLOW_UP_MONTHS)).to_numpy()[source]
     rows = np.flatnonzero(transferred & (source >= 0) & (dates <= entered) & (dates <= deadline))
     rows = rows[np.lexsort([babies[rows], dates.to_numpy()[rows]])]
     ends = pd.Series(babies[rows] != 0)
     rows = rows[(ends.groupby(source[rows]).cumsum() == ends) & ~np.isnan(babies[rows])]
     counted = cycles["cycle_date"] <= pd.Timestamp(export.as_of) - pd.DateOffset(months=YIELD_MONTHS)
+    counted &= export.believed(["embryos_frozen"], cycles["cycle_date"])
     return {
         _EMBRYOS: usable_embryos(cycles).where(counted),
         _TRIES: pd.Series(np.bincount(source[rows], minlength=len(cycles)), cycles.index),

@@ -54,6 +54,7 @@ def watch(job: Job, clinic: ClinicWatch) -> Monitoring:
         raised=[*clinic.raised, *([_failure_alert(failures)] if failures else [])],
         judgement=check.judgement,
         move=clinic.move,
+        gap=check.gap.ratio if check.gap else None,
         exhibits=clinic.exhibits,
     )
     if failures and check.evidence is None:

@@ -79,6 +79,8 @@ class Monitoring(Frozen):
     judgement: Judgement
     """On the mature cycles, by the rules for a champion."""
     move: Move | None = None
+    gap: float | None = None
+    """The births that today's patients can expect, as a multiple of those that the champion tells them."""
     exhibits: list[Exhibit]
 
     @field_validator("raised", mode="before")

@@ -193,7 +193,11 @@ class MeasuredCycles:
         has_child = (table["previous_births"] > 0).to_numpy()
         dates, pregnancy = transfer_dates(table), table["pregnancy"]
         scans = maturity(
-            self.export, dates[self.transferred], pregnancy[self.transferred].isna().to_numpy(), _SCAN_WAIT
+            self.export,
+            dates[self.transferred],
+            pregnancy[self.transferred].isna().to_numpy(),
+            _SCAN_WAIT,
+            ["pregnancy"],
         )
         clinical = pregnancy.isin(("ectopic", "intrauterine")) & self.transferred & (dates <= scans.until)
         # A column that was made from a yes or no has no ectopic pregnancy.

@@ -3,6 +3,7 @@
 The sentences quote nothing from a clinic's files or from a note, so they are safe to post to a chat channel.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
@@ -10,6 +11,7 @@ from datetime import date, timedelta
 from ivfml.errors import NotApplicableError
 from ivfml.frozen import Frozen
 from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings, Signal
+from ivfml.operations.champions import monitoring
 from ivfml.operations.champions.alerts import StandingAlert, standing
 from ivfml.operations.champions.status import Row, status
 from ivfml.operations.exports import stored_totals
@@ -31,6 +33,10 @@ _WRONG = (AlertCode.CHAMPION_FAILS, AlertCode.OUT_OF_DATE)
 _LESSER = {
     AlertCode.CHAMPION_FAILS: ("A model fails on new cycles.", "Retrain it, or withdraw it."),
     AlertCode.OUT_OF_DATE: ("A model is out of date.", "Retrain it, or withdraw it."),
+    AlertCode.RECORDS_DOUBTED: (
+        "Some of its records are in doubt.",
+        "Ask the clinic about those that its alerts name.",
+    ),
     AlertCode.MORE_LOST: ("More pregnancies than usual have lately been lost.", "Ask the clinic what changed."),
     AlertCode.OVERDUE: ("Outcomes are overdue.", "Ask the clinic to enter them."),
     AlertCode.STALE_EXPORT: ("Its export is older than one that it had before.", "Add its latest export."),
@@ -66,7 +72,8 @@ def briefing(
     findings, out_of_line, found = stored_totals.findings(workspace), _out_of_line(workspace, visible), []
     for clinic in dict.fromkeys([*(alert.clinic for alert in alerts), *out_of_line]):
         own = [row for row in rows if row.clinic == clinic], [alert for alert in alerts if alert.clinic == clinic]
-        found.append(_attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, [])))
+        gaps = _gaps(workspace, clinic, findings.get(clinic))
+        found.append(_attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, []), gaps))
     return sorted(found, key=lambda each: (each.acknowledged, not each.worse))
 
 
@@ -90,6 +97,16 @@ def _out_of_line(workspace: OpenWorkspace, visible: Visible) -> dict[str, list[s
     return found
 
 
+def _gaps(workspace: OpenWorkspace, clinic: str, found: ClinicFindings | None) -> dict[str, float]:
+    """By family: how the births that the latest export leads one to expect compare with those that patients are told."""
+    watches = monitoring.latest(workspace, clinic)
+    return {
+        each.family: gap
+        for each in watches
+        if (gap := each.monitoring.gap) and found and each.monitoring.as_of == found.as_of
+    }
+
+
 def _cause(move: Move | None, signals: list[Signal]) -> Signal | None:
     """The earliest stage that worsened: with a move in births, only if they fell, and at about that time."""
     if move:
@@ -98,7 +115,12 @@ def _cause(move: Move | None, signals: list[Signal]) -> Signal | None:
 
 
 def _attention(
-    clinic: str, found: ClinicFindings | None, rows: list[Row], alerts: list[StandingAlert], out_of_line: list[str]
+    clinic: str,
+    found: ClinicFindings | None,
+    rows: list[Row],
+    alerts: list[StandingAlert],
+    out_of_line: list[str],
+    gaps: dict[str, float],
 ) -> Attention:
     move = found.move if found else None
     signals = [signal for signal in found.signals if signal.worse] if found else []
@@ -122,12 +144,15 @@ def _attention(
 
     wrong = {alert.family for alert in alerts if alert.code in _WRONG}
     if found and move:
-        untested = [row for row in rows if row.as_of and row.as_of < found.as_of]
+        untested = [row for row in rows if row.as_of and row.as_of < found.as_of and row.family not in gaps]
         wrong |= {row.family for row in untested if move.outdates(row.outcomes_until, None)}
     behind = [row for row in rows if row.champion and row.family in wrong]
     live = {alert.code for alert in alerts if not alert.stopped}
     lesser = [pair for code, pair in _LESSER.items() if code in live]
     if changed:
+        if AlertCode.RECORDS_DOUBTED in live:
+            doubt, ask = _LESSER[AlertCode.RECORDS_DOUBTED]
+            changed, steps = [doubt, *changed], [ask, *steps]
         steps += ["Retrain those models, or withdraw them."] if behind else []
     elif lesser:
         changed, steps = ([*dict.fromkeys(side)] for side in zip(*lesser, strict=True))
@@ -143,7 +168,7 @@ def _attention(
         since=since,
         stage=signals[0].stage if signals else None,
         changed=" ".join([*changed, *out_of_line]),
-        told=_told(rows, behind, since),
+        told=_told(rows, behind, gaps),
         next_step=" ".join(steps),
     )
 
@@ -156,7 +181,7 @@ def _other_stages(found: ClinicFindings, since: date) -> list[str]:
     return said + ([f"It is too early to tell for {_listed(early, 'and')}."] if early else [])
 
 
-def _told(rows: list[Row], behind: list[Row], since: date | None) -> str:
+def _told(rows: list[Row], behind: list[Row], gaps: dict[str, float]) -> str:
     current = [row for row in rows if row.champion and row not in behind]
     if not (current or behind):
         return "No model serves there, so patients are given no figures."
@@ -166,10 +191,15 @@ def _told(rows: list[Row], behind: list[Row], since: date | None) -> str:
     if current:
         months = sorted({row.outcomes_until.replace(day=1) for row in current if row.outcomes_until})
         until = f", with results up to {months[0]:%B %Y}{' or later' * (len(months) > 1)}" if months else ""
-        if since and months:
-            until += ", well after the change" if months[0] >= since + _SAME_TIME else ", so with little of the change"
         count = f"{len(current)} {'other ' * bool(behind)}model{'s' * (len(current) > 1)}"
         parts.append(f"Patients are given figures from {count}{until}.")
+        if off := [abs(1 / gaps[row.family] - 1) for row in current if row.family in gaps]:
+            which = (
+                "Their chances of a birth"
+                if len(off) == len(current)
+                else f"The chances of a birth from {len(off)} of them"
+            )
+            parts.append(f"{which} are within {math.ceil(100 * max(off) + 1e-9)}% of the clinic's latest known level.")
     if stopped := [row for row in rows if row.suspended]:
         parts.append(f"Suspended: {_families(stopped)}.")
     return " ".join(parts)
