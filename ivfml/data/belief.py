@@ -191,13 +191,16 @@ def _any_success(signs: list[_Column], rows: int) -> Mask:
 
 def _unconfirmed(sign: _Column, earlier: list[_Column], later: list[_Column]) -> Iterator[Habit]:
     """Periods in which a sign misses nearly every pregnancy that another shows."""
-    # The checks on reading blank a zero that a later sign disproves.
     proven = _any_success(later, len(sign.days))
-    shown, good = proven | _any_success(earlier[-1:], len(sign.days)), np.where(proven, sign.news == 1, ~sign.zero)
+    shown = proven | _any_success(earlier[-1:], len(sign.days))
+    if earlier:
+        shown |= np.isnan(sign.news) & np.isnan(earlier[-1].news)
+    # A blank may be good news, but the checks on reading also blank a 'none' that a later sign disproves.
+    good = ~sign.zero & ~(proven & np.isnan(sign.news) & (sign.name == "pregnancy"))
     for kind, rows in sign.kinds():
         for run in sign.runs(good, among := rows & shown, _CONFIRMED, _STRAGGLERS):
             evidence = _evidence(good[run & among], _CONFIRMED, _STRAGGLERS).sum()
-            if sign.zero[run & rows].mean() > 1 / 2 and sign.shown(evidence, run, kind):
+            if sign.zero[run & among].mean() > _STRAGGLERS and sign.shown(evidence, run, kind):
                 yield sign.habit(HabitCode.CONTRADICTED, run, kind)
 
 

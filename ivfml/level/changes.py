@@ -1,21 +1,26 @@
 """Whether a clinic's level has moved, by how much and since when."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ivfml.arrays import Floats
+from ivfml.data.belief import DUE_DAYS
+from ivfml.data.habits import Habit
 from ivfml.exhibits import Chart, Series
 from ivfml.level.random_walk import GRID
 from ivfml.level.track import Track, week_of
 from ivfml.models.predictors.levelled import shifted_chance
-from ivfml.promotion.level_findings import Move
+from ivfml.promotion.level_findings import DoubtfulFall, Move
 
 _SHORTEST, _LONGEST, _BEFORE = 4, 156, 104
 """Weeks: a move may have begun 4 to 156 weeks ago, and is measured against the two years before it."""
 _LEAST_MOVE = math.log(1.1)
 _FOLLOWED_MOVE = math.log(1.2)
+_BELIEVED, _BELIEVED_IN_DOUBT = 0.3, 0.9
+"""The lowest ratios of births that are followed unaided: with sound records, and with records in doubt."""
 _CHART_WEEKS = 6 * 52
 
 
@@ -37,6 +42,27 @@ def move_of(track: Track, alpha: float) -> Move | None:
         return None
     first = track.dates[track.weeks >= starts[best]].min()
     return Move(since=first.date().replace(day=1), ratio=since / was if significant else now / earlier)
+
+
+def doubtful_fall(track: Track, habits: Sequence[Habit]) -> DoubtfulFall | None:
+    """A fall that is too large to believe, or that comes with records which may only be a habit."""
+    levels = track.hindsight @ GRID
+
+    def since(before: float) -> float:
+        now, then = _rates(track, np.array([levels[-1], before]))
+        return float(now / then)
+
+    for habit in habits:
+        if not habit.blanked and habit.column in DUE_DAYS:
+            earlier = levels[: max(int(week_of(pd.Timestamp(habit.first))) - track.first_week, 0)][-_BEFORE:]
+            ratio = since(earlier.mean()) if len(earlier) >= _SHORTEST else 0.0
+            if ratio < _BELIEVED_IN_DOUBT:
+                finding = f"The records that lower the chances of a birth are in doubt. {habit.finding}"
+                return DoubtfulFall(ratio=ratio, limit=_BELIEVED_IN_DOUBT, finding=finding)
+    if (ratio := since(np.quantile(levels[-_LONGEST:], 0.8))) >= _BELIEVED:
+        return None
+    finding = f"By the records, births per transfer have fallen by {1 - ratio:.0%}, too far to believe unchecked."
+    return DoubtfulFall(ratio=ratio, limit=_BELIEVED, finding=finding)
 
 
 def level_chart(track: Track) -> Chart:

@@ -7,6 +7,7 @@ from ivfml.frozen import Frozen
 from ivfml.promotion.policy import Policy
 
 _CATCHING_UP = timedelta(weeks=26)
+_NO_FURTHER, _NOISE = 0.87, 0.03
 
 
 class Gap(Frozen):
@@ -37,6 +38,20 @@ class Gap(Frozen):
             f"The clinic's later outcomes show its chances of a birth to be too {way}: today's "
             f"patients can expect about {self.ratio:.2f} times as many births as it says."
         )
+
+
+class DoubtfulFall(Frozen):
+    """A fall in the level that a fault in the records explains at least as well as biology does."""
+
+    ratio: float
+    """Births per transfer now, as a multiple of those before. 0 where there is no before."""
+    limit: float
+    """The least ratio that would have been believed."""
+    finding: str
+
+    def is_told(self, gap: Gap | None) -> bool:
+        """Whether a champion with this gap already tells patients of it, as only a person could have allowed."""
+        return gap is None or (gap.ratio > _NO_FURTHER and self.ratio / gap.ratio < self.limit + _NOISE)
 
 
 class Move(Frozen):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ivfml.promotion.level_findings import Gap
+from ivfml.promotion.level_findings import DoubtfulFall, Gap
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import confidence, spent
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
@@ -37,6 +37,7 @@ class Case:
     """The champion has a version at the clinic's current level that could serve."""
     gap: Gap | None = None
     """Between the champion's numbers and that level."""
+    fall: DoubtfulFall | None = None
 
     @property
     def passed(self) -> bool:
@@ -53,6 +54,10 @@ class Case:
     @property
     def contradicted(self) -> bool:
         return self.gap is not None and self.gap.contradicts(self.policy)
+
+    @property
+    def unbelievable(self) -> bool:
+        return self.fall is not None and (self.champion is None or not self.fall.is_told(self.gap))
 
     @property
     def comparable(self) -> bool:
@@ -161,6 +166,18 @@ TABLE = (
         NEW_LEVEL,
     ),
     Row(
+        "The level has fallen too far to believe",
+        lambda case, so_far: case.unbelievable and (so_far.promote or so_far.follow),
+        WAITS,
+        lambda case: f"It waits for a reviewer, who should check the clinic's records. {_fall(case)}",
+    ),
+    Row(
+        "It has, and there is a champion",
+        lambda case, _: case.unbelievable and case.champion is not None,
+        SUSPENDED,
+        lambda case: f"The champion is withheld until the records are corrected or a reviewer decides. {_fall(case)}",
+    ),
+    Row(
         "Approval is required",
         lambda case, _: case.policy.approval_required,
         WAITS,
@@ -177,13 +194,14 @@ TABLE = (
 def succeed(case: Case) -> Succession:
     """Each question is settled by the first row that applies and answers it. Where none does, the answer is no.
 
-    The reason is that for a suspension if there is one, and otherwise that for the challenger's fate.
+    The reason is that for a suspension or else a wait, and otherwise that for the challenger's fate.
     """
     found, settled = Succession(promote=False, suspend=False, reason=""), set[str]()
     for row in TABLE:
         answers = {question: answer for question, answer in row.answers.items() if question not in settled}
         if answers and row.applies(case, found):
-            reason = row.reason(case) if row.reason and (answers.get("suspend") or not found.reason) else found.reason
+            overrides = answers.get("suspend") or (answers.get("wait") and not found.suspend)
+            reason = row.reason(case) if row.reason and (overrides or not found.reason) else found.reason
             found = found.model_copy(update={**answers, "reason": reason})
             settled |= answers.keys()
     return found
@@ -191,6 +209,10 @@ def succeed(case: Case) -> Succession:
 
 def _reasons(judgement: Judgement | None) -> str:
     return " ".join(judgement.reasons if judgement else ())
+
+
+def _fall(case: Case) -> str:
+    return case.fall.finding if case.fall else ""
 
 
 def _none_passed(case: Case) -> str:

@@ -22,6 +22,7 @@ def habits_of_record_keeping(day: date) -> dict[str, Unentered]:
         "zero_outcomes_of_frozen_cycles": Unentered(zeros=OUTCOMES, first=day, cycle_type="frozen"),
         "zero_embryos_frozen": Unentered(("embryos_frozen",), ("embryos_frozen",), first=day),
         "births_elsewhere": Unentered(births, births, first=day, share=0.5),
+        "some_births_never_entered": Unentered(births, first=day, share=0.25, good_news_only=True),
         "outcomes_elsewhere": Unentered(zeros=("heartbeats", "live_births"), first=day, share=0.35),
         "heartbeats_stop": Unentered(scans, first=day),
         "early_signs_stop": Unentered(OUTCOMES[:-1], first=day),

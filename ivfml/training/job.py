@@ -13,9 +13,11 @@ from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort
 from ivfml.families.family import Candidate
+from ivfml.level.changes import doubtful_fall
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
+from ivfml.promotion.level_findings import DoubtfulFall
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Verdict
@@ -73,8 +75,20 @@ class Job:
         """What bears on who serves, before there is any challenger."""
         check = self.champion_check
         return Case(
-            self.policy, champion=check.judgement if check else None, gap=check.gap if check else None, stale=self.stale
+            self.policy,
+            champion=check.judgement if check else None,
+            gap=check.gap if check else None,
+            stale=self.stale,
+            fall=self._fall,
         )
+
+    @cached_property
+    def _fall(self) -> DoubtfulFall | None:
+        try:
+            today = self.followers.today
+        except NotApplicableError:
+            return None
+        return doubtful_fall(today.track, today.cohort.export.habits) if today else None
 
     def but(self, **changes: Any) -> Self:
         """With another champion or other lenders, and without building the cohort again."""

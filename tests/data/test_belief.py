@@ -12,6 +12,7 @@ from ivfml.data.habits import HabitCode
 from ivfml.families import catalogue
 from ivfml.families.cohort import DISBELIEVED, build_cohort, prepare
 from ivfml.families.family import DATE, LEVEL
+from ivfml.level.changes import doubtful_fall
 from ivfml.level.random_walk import GRID
 from ivfml.level.track import track_of
 from ivfml.models.options import Options
@@ -45,8 +46,8 @@ def chance(export):
 @pytest.mark.parametrize("name", habits_of_record_keeping(LATELY))
 def test_no_habit_moves_the_chance_of_a_birth_unless_a_person_is_to_judge(name, patients, day):
     export = prepare(exported(habits_of_record_keeping(day)[name], patients=patients))
-    if any(not habit.blanked for habit in export.habits):
-        assert name == "births_elsewhere"
+    if doubtful_fall(track_of(export, {}), export.habits):
+        assert any(not habit.blanked for habit in export.habits)
     else:
         assert chance(export) == pytest.approx(chance(exported(patients=patients)), rel=0.15)
 

@@ -93,7 +93,8 @@ def test_only_the_refit_learns_from_recent_retrievals(family):
     split = parts(family, export)
     cycles = export.cycles.copy()
     unseen = ~cycles["patient_id"].isin(cycles["patient_id"][cycles["cycle_date"] <= split.last])
-    cycles.loc[unseen & (cycles["live_births"] > 0), "live_births"] = 0
+    # Only some, since a run of lost births would not be believed.
+    cycles.loc[unseen & (cycles["live_births"] > 0) & (cycles.index % 10 == 0), "live_births"] = 0
     changed = parts(family, replace(export, cycles=cycles))
     assert fit(family, changed.training) == fit(family, split.training)
     assert fit(family, changed.everything) != fit(family, split.everything)

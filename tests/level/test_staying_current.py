@@ -14,8 +14,10 @@ from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
+from ivfml.promotion.succession import succeed
 from ivfml.promotion.verdict import Verdict
 from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.simulate.habits import habits_of_record_keeping
 from ivfml.training.job import Job, train
 from ivfml.training.retraining import retrain
 
@@ -81,6 +83,33 @@ def test_a_contradicted_champion_that_cannot_be_corrected_at_once_is_withheld(wh
     assert done.succession.suspend
     assert bool(done.successor) == (why == "approval")
     assert any("corrects or withholds" in alert for alert in monitor(model, export, Policy()).alerts)
+
+
+def instead(**clinic):
+    """The export after the change, with another future."""
+    return simulate(Clinic(patients=4500, **clinic), seed=3).export(AFTER)
+
+
+def test_a_true_halving_is_followed_unaided():
+    done = again("multi_cycle", history().export(AFTER), lineup=Lineup(compete=("pooled",)))
+    assert done.succession.replaces_at_once
+
+
+@pytest.mark.parametrize("step", [-2.6, -8])
+def test_a_fall_too_large_to_believe_waits_for_a_reviewer_once(step):
+    export, lineup = instead(steps=((CHANGE, step),)), Lineup(compete=("pooled",))
+    done = again("multi_cycle", export, lineup=lineup)
+    assert (done.succession.wait, done.succession.suspend) == (True, True)
+    approved = again("multi_cycle", export, model=done.successor.model, lineup=lineup)
+    assert (approved.succession.wait, approved.succession.suspend) == (False, False)
+
+
+def test_a_first_model_waits_where_half_of_the_births_may_be_recorded_elsewhere():
+    export = instead(habits=(habits_of_record_keeping(date(2023, 3, 1))["births_elsewhere"],))
+    job = Job("own", "multi_cycle", export, OPTIONS, Policy())
+    decided = succeed(replace(job.case, challenger=first("multi_cycle").report.judgement))
+    assert (decided.promote, decided.wait, decided.suspend) == (True, True, False)
+    assert "`live_births`" in decided.reason
 
 
 def test_the_same_file_under_a_later_date_changes_nothing_and_is_told_as_overdue():

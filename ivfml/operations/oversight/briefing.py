@@ -98,7 +98,7 @@ def _out_of_line(workspace: OpenWorkspace, visible: Visible) -> dict[str, list[s
 
 
 def _gaps(workspace: OpenWorkspace, clinic: str, found: ClinicFindings | None) -> dict[str, float]:
-    """By family: how the births that the latest export leads one to expect compare with those that patients are told."""
+    """By family: the births to expect by the latest export, as a multiple of those that patients are told."""
     watches = monitoring.latest(workspace, clinic)
     return {
         each.family: gap
