@@ -179,7 +179,7 @@ def _in_signs(export: Export) -> Iterator[Habit]:
         earlier, later = signs[:at], signs[at + 1 :]
         found = [
             *_unconfirmed(sign, earlier, later),
-            *_untested(sign, untested),
+            *_untested(sign, untested, waited),
             *_without_success(sign, [*earlier, *later], waited),
         ]
         yield from _joined([*found, *_contradicted(sign, earlier, later, found, waited)])
@@ -220,7 +220,7 @@ def _leaves_open(sign: _Column, rows: Mask, waited: Integers) -> bool:
     return bool(rows.any() and (~sign.zero[rows]).mean() > _OPEN * (sign.news == 1).mean())
 
 
-def _untested(sign: _Column, untested: Mask) -> Iterator[Habit]:
+def _untested(sign: _Column, untested: Mask, waited: Integers) -> Iterator[Habit]:
     """Extra failures among transfers that have no test: their outcomes are pending, or kept elsewhere."""
     if not untested[sign.zero].any():
         return
@@ -230,7 +230,8 @@ def _untested(sign: _Column, untested: Mask) -> Iterator[Habit]:
         if usual is None or rate is None or usual > 1 / 2:
             continue
         # If tests are no longer recorded, successes lack them too. If only positive ones are, most of those succeed.
-        one_sided = other[run & untested].mean() < rate / 4
+        settled = run & untested & (waited >= DUE_DAYS["heartbeats"])
+        one_sided = other[settled].sum() <= rate / 4 * settled.sum()
         selected = (sign.news[run & ~untested] == 1).sum() > min(2 * rate, (1 + rate) / 2) * (run & ~untested).sum()
         evidence = _evidence(untested[run & sign.zero], usual, usual + _MORE).sum()
         if one_sided and not selected and sign.shown(evidence, run, ""):
@@ -244,6 +245,9 @@ def _contradicted(
 
     Beside a habit that is already found, this is its fringe. Alone it may be a real rise in losses.
     """
+    dates, sound = sign.days.astype("datetime64[D]"), np.ones(len(sign.days), bool)
+    for each in found:
+        sound &= (dates < np.datetime64(each.first)) | (dates > np.datetime64(each.last))
     for witnesses in (earlier[-1:], later):
         lost = _any_success(witnesses, len(sign.days))
         if not lost[sign.zero].any():
@@ -252,7 +256,7 @@ def _contradicted(
         for run in sign.runs(lost, sign.zero, overall, overall + _MORE):
             # A sign that the clinic began to record later showed no loss before.
             witnessed = sign.zero & np.any([~np.isnan(each.news) for each in witnesses], axis=0)
-            usual = sign.usual(lost, witnessed, run, 1)
+            usual = sign.usual(lost, witnessed & sound, run, 1)
             # An early sign that has always missed some pregnancies still follows the births.
             if usual is None and later:
                 continue
