@@ -34,7 +34,7 @@ _MORE = 0.15
 _USUAL_ROWS, _LEAST_ROWS = 400, 30
 _OPEN = 0.6
 """A sign that keeps this much of its usual success does not bear out another's dry spell."""
-_SLACK_DAYS = 60
+_SLACK_DAYS, _MEASURED = 60, 0.9
 
 
 def believe(export: Export) -> Export:
@@ -175,14 +175,15 @@ def _in_signs(export: Export) -> Iterator[Habit]:
     waited = np.datetime64(export.as_of, "D").astype(int) - days
     # No assay reads exactly 0.
     untested = np.isnan(signs[0].news) | (cycles["hcg14"] == 0).to_numpy()[rows]
+    measured = (cycles["hcg14"] > 0).to_numpy()[rows]
     for at, sign in enumerate(signs):
         earlier, later = signs[:at], signs[at + 1 :]
         found = [
             *_unconfirmed(sign, earlier, later),
             *_untested(sign, untested, waited),
-            *_without_success(sign, [*earlier, *later], waited),
+            *_without_success(sign, [*earlier, *later], waited, measured),
         ]
-        yield from _joined([*found, *_contradicted(sign, earlier, later, found, waited)])
+        yield from _joined(_explained([*found, *_contradicted(sign, earlier, later, found, waited)]))
 
 
 def _any_success(signs: list[_Column], rows: int) -> Mask:
@@ -204,12 +205,16 @@ def _unconfirmed(sign: _Column, earlier: list[_Column], later: list[_Column]) ->
                 yield sign.habit(HabitCode.CONTRADICTED, run, kind)
 
 
-def _without_success(sign: _Column, others: list[_Column], waited: Integers) -> Iterator[Habit]:
+def _without_success(sign: _Column, others: list[_Column], waited: Integers, measured: Mask) -> Iterator[Habit]:
     """A dry spell that goes on, is long, and that every other sign bears out, may be a laboratory that has failed."""
     for run, kind, usual in _dry_spells(sign):
         rows = run & dict(sign.kinds())[kind] & (waited >= DUE_DAYS[sign.name])
         long = _evidence(~sign.zero[rows], usual / 2, usual * _STRAGGLERS / 2).sum() >= _ONGOING
-        may_be_real = long and sign.ongoing(run) and not any(_leaves_open(other, rows, waited) for other in others)
+        borne_out = not any(_leaves_open(other, rows, waited) for other in others)
+        # A small clinic whose results have halved has short dry spells, and its laboratory's tests vouch for them.
+        if borne_out and not long and rows.any() and measured[rows].mean() > _MEASURED:
+            continue
+        may_be_real = long and borne_out and sign.ongoing(run)
         yield sign.habit(HabitCode.NO_SUCCESS, run, kind, blanked=not may_be_real)
 
 
@@ -294,12 +299,16 @@ def _joined(habits: list[Habit]) -> list[Habit]:
                 ongoing=any(each.ongoing for each in group),
             )
         )
-    explained = any(habit.blanked and habit.ongoing and habit.code is not HabitCode.NO_SUCCESS for habit in joined)
-    return (
-        _joined([replace(habit, blanked=True) for habit in joined])
-        if explained and not all(habit.blanked for habit in joined)
-        else joined
-    )
+    return joined
+
+
+def _explained(habits: list[Habit]) -> list[Habit]:
+    """A period is not left for a person to judge if most of it is blanked for a known cause."""
+    causes = [each.first for each in habits if each.blanked and each.ongoing and each.code is not HabitCode.NO_SUCCESS]
+    return [
+        replace(each, blanked=each.blanked or any(first - each.first <= each.last - first for first in causes))
+        for each in habits
+    ]
 
 
 def _overlap(one: Habit, other: Habit) -> bool:
