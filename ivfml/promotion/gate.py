@@ -53,6 +53,8 @@ def _judge(
     required += [under_limit(rate, policy) for rate in rate_limits]
     judged = [each.criterion(window_uses, to_fail) for each in required]
     criteria = [_size_criterion(fewest, policy), *judged, *vetoes]
+    if evidence.main.model.agreement.too_few:
+        criteria = [each if each.value is None else each.without_figures(each.reason) for each in criteria]
 
     if failed := {criterion.name: criterion.reason for criterion in criteria if criterion.verdict is Verdict.FAIL}:
         reasons = [reason for name, reason in failed.items() if failed.keys().isdisjoint(_explained_by(name))]

@@ -86,6 +86,11 @@ class Requirement:
         if self.counted:
             events, rows = self.counted
             shown, withheld = restated(shown, events, rows if self.is_rate else None), too_few(events, rows)
+            # Rounding must not carry a figure across the limit, to the side that the verdict has ruled out.
+            below, above = (-math.inf, least), (most, math.inf)
+            sides = {Verdict.PASS: self.allowed, Verdict.FAIL: below if high < least else above}
+            floor, ceiling = sides.get(verdict, (-math.inf, math.inf))
+            shown = [each and min(max(each, floor), ceiling) for each in shown]
         figures = "too few cycles to measure"
         if withheld:
             figures = f"withheld, as it rests on a count under {LEAST_SHOWN}"

@@ -221,6 +221,18 @@ def test_a_safety_limit_reads_the_same_for_up_to_seven_events():
     assert (criterion.verdict, criterion.value, criterion.withheld) == ("pass", None, True)
 
 
+def test_rounding_does_not_carry_an_interval_across_the_limit_that_it_met():
+    # Eight of 805 are under 2% at this level, and the ten that are shown would not be.
+    found = under_limit(RateLimit("missed", "Missed", 8, 805, 0.02), policy_for("ectopic")).criterion(0, 0.05)
+    assert (found.verdict, found.value, found.high) == ("pass", pytest.approx(10 / 805, abs=1e-4), 0.02)
+
+
+def test_no_criterion_has_figures_where_the_main_event_is_rare():
+    report = trained("ectopic", 400).report
+    assert small(report.evidence.main.model.agreement.observed)
+    assert {each.value for each in report.judgement.criteria} == {None}
+
+
 def test_the_python_api_withholds_a_validation_of_too_few_events():
     table = pd.DataFrame({"born": np.arange(200) < 3, "chance": np.linspace(0.2, 0.01, 200)})
     found = validate(table, outcome="born", prediction="chance")

@@ -33,7 +33,7 @@ def risk_groups(probabilities: Floats, options: EctopicOptions) -> Integers:
 def share_in_words(count: int, total: int) -> str:
     """A share that reports can show even where they must hide its count."""
     if too_few(total):
-        return "some or none"
+        return "a withheld share"
     if too_few(count):
         return f"under {min(LEAST_SHOWN / (in_fives(total) - 2), 1):.0%}"
     return f"{in_fives(count) / in_fives(total):.0%}"
