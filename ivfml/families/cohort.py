@@ -65,7 +65,7 @@ class Cohort:
 
 def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     export = prepare(export)
-    if missing := [name for name in family.requires if name not in export.columns]:
+    if missing := family.lacks(export):
         raise NotApplicableError(f"{family.name} needs columns that the export does not record: {', '.join(missing)}.")
     observed = family.observe(export)
     cycles = export.cycles.assign(**{LEVEL: observed.level, DATE: observed.date, **observed.added})

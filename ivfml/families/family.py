@@ -12,7 +12,7 @@ from ivfml.arrays import Floats, Integers
 from ivfml.data.cycles import Cycles
 from ivfml.data.export import Export
 from ivfml.data.linkage import LAST_YIELD
-from ivfml.data.outcome import Outcome
+from ivfml.data.outcome import BIRTH, Outcome
 from ivfml.data.schema import Column, Kind, Moment
 from ivfml.exhibits import Exhibit
 from ivfml.models.options import Options
@@ -209,6 +209,12 @@ class Family:
     second_answer: SecondAnswer | None = None
     counts_egg_freezing: bool = False
     """Whether to keep retrievals that only froze eggs. To most families they would look like failures."""
+
+    def lacks(self, export: Export) -> list[str]:
+        """The columns that it needs and the export does not record. An export of egg counts may have no births."""
+        births = self.outcome.events[0].name == BIRTH.events[0].name
+        needed = (*self.requires, "embryos_transferred", "live_births") if births else self.requires
+        return [name for name in dict.fromkeys(needed) if name not in export.columns]
 
     def may_read(self, column: Column) -> bool:
         """Whether a candidate may have this column as an input."""

@@ -1,5 +1,7 @@
 """Values that mean something else are read rightly or refused, and a few bad rows cost only themselves."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,11 @@ from ivfml.data.layouts.layout import load_layout
 from ivfml.data.notices import Severity
 from ivfml.data.patients import patients_from
 from ivfml.data.quality import Handling
+from ivfml.errors import NotApplicableError
+from ivfml.families import catalogue
+from ivfml.families.cohort import build_cohort
+from ivfml.models.options import Options
+from ivfml.monitoring.performance.clinic_figures import examine
 from tests.data.samples import checked, clean, csv, found, refusal, rows, table
 
 MEASURED = "based_on: native\ncolumns:\n  bmi: {height: Height, weight: %s}\n"
@@ -122,3 +129,42 @@ def test_a_stray_code_or_ambiguous_cell_costs_only_itself():
     }
     assert result.export.cycles["afc"].max() == 12
     assert "12% of the values are 99" in refusal(checked(csv(rows(*[{"afc": "12"}] * 35, *[{"afc": "99"}] * 5))))
+
+
+def test_a_few_new_cycles_may_have_another_median_by_chance():
+    random = np.random.default_rng(0)
+    dates = pd.date_range("2020", periods=230, freq="3D").strftime("%Y-%m-%d")
+    cycles = rows(sound=230).assign(cycle_date=dates, cycle_id=[f"c{each}" for each in range(230)])
+    cycles["amh"] = np.r_[random.lognormal(1, 1.2, 200), np.exp(np.linspace(-1.9, 2.3, 30))].round(2)
+    assert cycles["amh"][:200].median() > 2 * cycles["amh"][200:].median()
+    previous = checked(csv(cycles[:200])).export
+    assert "amh.same_unit" not in found(checked(csv(cycles), previous=previous))
+    cycles.loc[200:, "amh"] *= 14
+    assert "amh.same_unit" in found(checked(csv(cycles), previous=previous))
+
+
+def test_a_source_of_closed_years_is_refused_with_an_open_one():
+    cycles, layout = table(600), "outcomes_complete: true"
+    assert found(checked(csv(cycles), layout=layout))["outcomes_closed"][0] is Handling.REFUSE
+    assert checked(csv(cycles[cycles["cycle_date"] < "2025"]), layout=layout).export
+
+
+EGGS = ["patient_id", "cycle_id", "cycle_date", "cycle_type", "age", "amh", "afc", "oocytes"]
+
+
+@pytest.mark.parametrize("more", [{}, {"embryos_transferred": "0", "embryos_frozen": "0"}, {"live_births": ""}])
+def test_an_export_of_egg_counts_feeds_only_the_families_that_need_no_birth(more):
+    result = checked(csv(table(600).query("cycle_type == 'fresh'")[EGGS].assign(**more)))
+    assert found(result)["only_eggs"][0] is Handling.WARN
+    fed = set()
+    for family in catalogue.loadable():
+        with suppress(NotApplicableError):
+            assert len(build_cohort(family, result.export, Options()).rows) > 500
+            fed.add(family.name)
+    assert fed == {"oocyte_yield", *["embryo_yield"] * ("embryos_frozen" in more)}
+    assert examine(result.export, 0.05)[1].indicators.keys() == {"eggs", "no_eggs"}
+
+
+@pytest.mark.parametrize("more", [{"live_birth": "0"}, {"Babies born": "0"}, {"heartbeats": "0"}])
+def test_births_that_were_missed_still_refuse_an_export_with_egg_counts(more):
+    assert "live_births" in refusal(checked(csv(table()[[*EGGS, "embryos_transferred"]].assign(**more))))

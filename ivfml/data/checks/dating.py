@@ -56,6 +56,19 @@ def as_of_near_last_cycle(draft: Draft, as_of: date, latest: date) -> Gauge:
     return gauge("as_of_near_last_cycle", "", silence, what, remedy, high=limit)
 
 
+def outcomes_closed(draft: Draft) -> Gauge:
+    """For a source that closes its outcomes: how much more often its last year's are blank than earlier ones."""
+    excess = np.nan
+    if draft.layout.outcomes_complete:
+        years, transferred = draft["cycle_date"].astype("M8[Y]"), draft["embryos_transferred"] > 0
+        last, earlier = (
+            ~known(draft["live_births"][transferred & each]) for each in (years == years.max(), years < years.max())
+        )
+        excess = last.mean() - earlier.sum() / max(len(earlier), 1) if last.sum() >= _EXPECTED_BIRTHS else 0
+    what = "the layout takes every outcome as closed, but many of the last year's are blank, so births would be missed"
+    return gauge("outcomes_closed", "live_births", excess, what, "Send closed years only.", high=0.05)
+
+
 def _recent_transfers(draft: Draft, latest: date) -> Mask:
     """The transfers that cannot have led to a birth by the latest date. None, if cycles have only a year."""
     dates = np.where(known(draft["transfer_date"]), draft["transfer_date"], draft["cycle_date"])

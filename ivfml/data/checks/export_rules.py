@@ -74,7 +74,7 @@ def median_limits(values: Floats) -> Floats:
     if len(positive) < ENOUGH:
         return np.full(3, np.nan)
     reach = 0.75 / np.sqrt(len(positive))
-    return np.quantile(positive, [0.5 - reach, 0.5, 0.5 + reach])
+    return np.asarray(np.quantile(positive, [0.5 - reach, 0.5, 0.5 + reach]))
 
 
 def fold_change(*groups: Floats) -> tuple[float, float]:
@@ -159,7 +159,7 @@ def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:
 
 def _share_coded(values: Floats, code: int) -> float:
     """0 for a few strays."""
-    count = np.count_nonzero(values == code)
+    count = int(np.count_nonzero(values == code))
     return share(count * (count >= _SEVERAL), known(values).sum(), ENOUGH)
 
 

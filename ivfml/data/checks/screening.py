@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from ivfml.arrays import Integers, Mask
-from ivfml.data.checks.dating import as_of_near_last_cycle, latest_date, pending_left_blank
+from ivfml.data.checks.dating import as_of_near_last_cycle, latest_date, outcomes_closed, pending_left_blank
 from ivfml.data.checks.export_rules import STRAY_CODES, Gauge, gauge, plausibility
 from ivfml.data.checks.history_rules import REPEAT, PatientTimeline
 from ivfml.data.checks.identity import Others, identity_gauges
@@ -16,10 +16,12 @@ from ivfml.data.checks.row_rules import ROW_RULES, calendar_rules
 from ivfml.data.checks.rules import Judge, Rule, causes, cell_rules, presence_rules
 from ivfml.data.export import Export
 from ivfml.data.layouts.draft import Draft
+from ivfml.data.layouts.header_roles import surely_named
 from ivfml.data.quality import Completeness, Findings, Handling, Problem, Quality, RuleResult
 from ivfml.data.read.cells import known
 from ivfml.data.settings import ACCEPTABLE, ACCEPTABLE_FOR_A_COLUMN, WRONG_CLINIC, Checks
 from ivfml.errors import ExportRefusedError
+from ivfml.settings_errors import nearest
 
 RAGGED = "another number of cells than the header"
 _ACCEPTABLE = (*ACCEPTABLE, *ACCEPTABLE_FOR_A_COLUMN)
@@ -166,7 +168,7 @@ def screen(
 
     With `regardless`, the rows that could be read are returned even from a refused export.
     """
-    run = Screening(draft, settings, judge)
+    run = Screening(_if_only_eggs(draft), settings, judge)
     draft = run.draft
     _check_cells(run)
     unusable = {problem.column for problem in run.refusals}
@@ -194,9 +196,33 @@ def screen(
     if len(draft):
         dating = [as_of_near_last_cycle(draft, as_of, latest), pending_left_blank(draft, min(as_of, latest))]
         comparisons = values_kept(draft, previous, settings, unusable) if previous else ()
-        run.weigh([*dating, *plausibility(draft), *comparisons])
+        run.weigh([*dating, outcomes_closed(draft), *plausibility(draft), *comparisons])
     quality = run.quality(as_of)
     return Checked(quality, as_export(draft, as_of), findings) if quality.accepted or regardless else Checked(quality)
+
+
+def _if_only_eggs(draft: Draft) -> Draft:
+    """An export of egg counts needs no transfers or births, unless it shows signs of having them."""
+
+    def has(name: str) -> bool:
+        return name in draft.values and bool(draft.values[name].filled.any())
+
+    if not has("oocytes") or any(map(has, ("live_births", "pregnancy", "heartbeats"))):
+        return draft
+    lacking = [name for name in ("embryos_transferred", "live_births") if not has(name)]
+    for name in lacking:
+        misnamed = nearest(name, draft.unused_headers, cutoff=0.75) or name in map(surely_named, draft.unused_headers)
+        if misnamed or (name not in draft.values and draft.headers(name) not in ([], [name])):
+            return draft
+    warning = Problem(
+        rule="only_eggs",
+        action=Handling.WARN,
+        what="the export records no births, so no chance of a birth can be learnt from it",
+        remedy="If it has them under another header, map live_births in a layout file.",
+    )
+    problems = [each for each in draft.problems if not (each.rule == "header" and each.column in lacking)]
+    values = {name: each for name, each in draft.values.items() if name not in lacking}
+    return replace(draft, values=values, problems=[*problems, warning])
 
 
 def _check_cells(run: Screening) -> None:

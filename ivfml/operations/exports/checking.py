@@ -40,7 +40,7 @@ def with_families(checked: "Checked") -> Quality:
         return checked.quality
     export, lacking, obstacles = prepare(checked.export), {}, {}
     for family in catalogue.loadable():
-        missing = [column for column in family.requires if column not in export.columns]
+        missing = family.lacks(export)
         if missing and catalogue.entry(family.name).on_request:
             continue
         lacking[family.name] = missing
