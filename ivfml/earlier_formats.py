@@ -1,6 +1,6 @@
 """What earlier releases stored, as today's documents. Each stored type passes its JSON through here as it is read.
 
-Models have their own, in `models/format_1.py`. docs/reference/workspace.md lists the formats.
+Models have their own, in `models/formats.py`. docs/reference/workspace.md lists the formats.
 """
 
 from collections.abc import Iterator
@@ -15,8 +15,25 @@ REPORT_FORMAT = 3
 _WITHHELD = f"Its figures are withheld, as they rest on a count under {LEAST_SHOWN}."
 
 
+def tables(stored: Document) -> Document:
+    """Format 2 said how a table's counts add up, so that more could be hidden than the small ones."""
+    for name in ("cohorts", "exhibits", "level", "stages"):
+        for exhibit in (each for each in stored.get(name, ()) if isinstance(each, dict)):
+            for key in ("totals", "cross_classified"):
+                exhibit.pop(key, None)
+    return stored
+
+
+def monitoring(stored: Document) -> Document:
+    """Format 1 held alerts as plain sentences."""
+    if "alerts" in stored:
+        stored["raised"] = [{"code": "uncoded", "subject": text, "text": text} for text in stored.pop("alerts")]
+    return tables(stored)
+
+
 def report(stored: Document) -> Document:
     """Formats 1 and 2 worded some figures from exact counts. They are restated or withheld; verdicts stay."""
+    stored = tables(stored)  # A version that is judged again keeps its earlier tables.
     if (version := stored.get("format_version", REPORT_FORMAT)) >= REPORT_FORMAT:
         return stored
     evidence = stored["evidence"]

@@ -6,26 +6,10 @@ from pydantic import Field
 
 from ivfml.frozen import Frozen
 
-SMALL_COUNT = 5
-"""A count of patients or cycles under this is never shown."""
 HIDDEN = "*"
-"""Stands for a figure that would give such a count away."""
+"""Stands for a figure that would give a small count away."""
 
 Cell = bool | int | float | str | None
-
-
-def few(count: float) -> bool:
-    """Whether this count must not be shown. Zero may be."""
-    return 0 < count < SMALL_COUNT
-
-
-def as_range(n: float) -> str:
-    """A range so wide that no sum of such ranges can single out a small count. The lowest includes zero."""
-    if n < 10:
-        return "<10"
-    step = 10 ** max(1, len(str(int(n))) - 2)
-    low = int(n // step * step)
-    return f"{low:,} to {low + step - 1:,}"
 
 
 class Table(Frozen):
@@ -37,14 +21,10 @@ class Table(Frozen):
     columns: list[str]
     rows: list[list[Cell]]
     counts: list[str] = []
-    """Columns that count cycles or patients. Reports suppress a small count, and the rates of its row.
+    """Columns that count cycles or patients. Reports round them, and restate the rates among `percents` to match.
 
-    If there are two, the second counts some of the first, as births of cycles.
+    If there are two, the second counts some of the first, as births of cycles. More are kinds of cycle, which add up.
     """
-    totals: list[list[int]] | None = None
-    """The groups of rows whose counts add up to a figure that is shown elsewhere. By default, all rows are one."""
-    cross_classified: bool = False
-    """Its counts add up in several ways to figures elsewhere. If one is small, reports show all of them as ranges."""
     percents: list[str] = []
     """Columns of shares between 0 and 1, shown as percentages."""
     shaded: dict[str, list[float]] = {}

@@ -132,7 +132,6 @@ class PublicTable(Table):
 
 def _row(table: Table, row: Sequence[Cell], counts: list[int], totals: Sequence[int]) -> list[Cell]:
     hidden = any(map(too_few, counts)) or (len(counts) == 2 and counts[0] >= counts[1] and too_few(*counts[::-1]))
-    # Two counts are cycles and some of them. More are kinds of cycle, which add up.
     cells, wholes = list(row), (sum(counts if len(counts) > 2 else counts[:1]), *totals)
     for at, (name, cell) in enumerate(zip(table.columns, row, strict=True)):
         if name in table.counts and is_number(cell):

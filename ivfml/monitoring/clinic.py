@@ -10,7 +10,7 @@ import pandas as pd
 from ivfml.data.belief import DUE_DAYS
 from ivfml.data.export import Export
 from ivfml.data.habits import Habit
-from ivfml.exhibits import SMALL_COUNT, Cell, Exhibit, Table
+from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.cohort import prepare
 from ivfml.level.changes import level_chart, move_of
 from ivfml.level.stages import Stage
@@ -18,6 +18,7 @@ from ivfml.level.track import Track, track_of
 from ivfml.models.predictors.levelled import shifted_chance
 from ivfml.promotion.alerts import Alert, AlertCode
 from ivfml.promotion.level_findings import Move
+from ivfml.public import in_fives, too_few
 from ivfml.validation.calibration import agreement
 from ivfml.validation.evidence import MIN_PATIENTS
 from ivfml.validation.sections import AGREEMENT_COLUMNS, AGREEMENT_COUNTS, agreement_cells
@@ -84,7 +85,7 @@ def _more_lost(stage: Stage) -> Alert:
 
 
 def _overdue(stage: Stage) -> Alert:
-    count = "Some" if stage.overdue < SMALL_COUNT else f"{stage.overdue:,}"
+    count = "Some" if too_few(stage.overdue) else f"About {in_fives(stage.overdue):,}"
     text = (
         f"Outcomes are overdue. {count} transfers after {stage.until:%Y-%m-%d} are old enough for their {stage.label} "
         "to be known, but have none entered. They count neither way. Ask the clinic to enter them, and check the "

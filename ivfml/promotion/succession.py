@@ -8,6 +8,7 @@ from ivfml.promotion.level_findings import DoubtfulFall, Gap
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import confidence, spent
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
+from ivfml.public import count
 from ivfml.validation.evidence import ModelComparison
 
 
@@ -232,6 +233,6 @@ def _compared(case: Case) -> str:
     gain = case.comparison.log_loss_gain
     low, high = gain.bounds(case.alpha)
     return (
-        f"on {case.comparison.rows:,} cycles that neither learnt from (log loss saved: {gain.value:.4f}, "
+        f"on {count(case.comparison.rows)} cycles that neither learnt from (log loss saved: {gain.value:.4f}, "
         f"{confidence(case.alpha)} interval {low:.4f} to {high:.4f})."
     )

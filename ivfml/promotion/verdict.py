@@ -4,12 +4,14 @@ from datetime import date
 from enum import StrEnum
 from typing import Self
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import model_validator
 
+from ivfml import earlier_formats
 from ivfml.exhibits import Exhibit
 from ivfml.frozen import Frozen
-from ivfml.promotion.alerts import Alert, AlertCode
+from ivfml.promotion.alerts import Alert
 from ivfml.promotion.level_findings import Move
+from ivfml.public import Figures
 
 
 class Verdict(StrEnum):
@@ -20,7 +22,7 @@ class Verdict(StrEnum):
     ERROR = "error"
 
 
-class Criterion(Frozen):
+class Criterion(Figures):
     name: str
     label: str
     value: float | None
@@ -75,7 +77,7 @@ class Monitoring(Frozen):
     as_of: date
     cycles: int
     mature_cycles: int
-    raised: list[Alert] = Field(validation_alias=AliasChoices("raised", "alerts"))
+    raised: list[Alert]
     judgement: Judgement
     """On the mature cycles, by the rules for a champion."""
     move: Move | None = None
@@ -83,13 +85,7 @@ class Monitoring(Frozen):
     """The births that today's patients can expect, as a multiple of those that the champion tells them."""
     exhibits: list[Exhibit]
 
-    @field_validator("raised", mode="before")
-    @classmethod
-    def _from_format_1(cls, alerts: list[object]) -> list[object]:
-        """Read the alerts of record format 1, which are plain sentences."""
-        return [
-            Alert(code=AlertCode.UNCODED, subject=each, text=each) if isinstance(each, str) else each for each in alerts
-        ]
+    _migrated = model_validator(mode="before")(earlier_formats.monitoring)
 
     @property
     def alerts(self) -> list[str]:

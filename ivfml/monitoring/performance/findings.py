@@ -4,6 +4,9 @@ from datetime import date
 from enum import StrEnum
 from typing import Self
 
+from pydantic import model_validator
+
+from ivfml import earlier_formats
 from ivfml.errors import UsageError
 from ivfml.exhibits import Exhibit
 from ivfml.frozen import Frozen
@@ -155,3 +158,5 @@ class Tallies(Frozen):
 class Charts(Frozen):
     level: list[Exhibit]
     stages: list[Exhibit]
+
+    _migrated = model_validator(mode="before")(earlier_formats.tables)
