@@ -3,7 +3,8 @@
 python -m benchmarks.staying_current [--seeds 1 2 3 4 5] [--families ...] [--no-refit] [--jobs 2] [--save FILE]
 
 Each seed is a network of seven clinics from 2018: five of 5,000 patients, one for each kind of change on 1 January
-2024; a steady one of 700; and a steady one that enters half of its births late. They are retrained fourteen times.
+2024; a steady one of 700; and a steady one that enters half of its births late. They are retrained fourteen times, at
+the product's cadences: a selection each year, and a refit in the other quarters.
 """
 
 import argparse
@@ -72,9 +73,10 @@ def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int
     true = true_chances(cohort, truth)
     for each, (start, end) in zip(rounds(jobs), pairwise(map(pd.Timestamp, QUARTERS)), strict=True):
         rows = cohort.rows[cohort.rows[DATE].between(start, end, inclusive="right")]
-        line = {"clinic": clinic, "seed": seed, "family": family, "day": start, "verdict": each.done.judgement.verdict}
+        line = {"clinic": clinic, "seed": seed, "family": family, "day": start, "step": each.done.due.step}
         line |= {"suspended": bool(each.done.succession and each.done.succession.suspend)}
-        line |= {"why": each.done.succession and each.done.succession.reason, "reasons": each.done.judgement.reasons}
+        line |= {"why": each.done.succession and each.done.succession.reason}
+        line |= each.done.judgement.model_dump(include={"verdict", "reasons"}) if each.done.judgement else {}
         chances = {}
         if each.served:
             probabilities = each.served.probabilities(rows)
@@ -109,6 +111,7 @@ def summary(lines: pd.DataFrame) -> pd.Series:
         "Log loss saved": (both["baseline_loss"] - both["served_loss"]).sum() / max(both["rows"].sum(), 1),
         "Twins, true/served": both["true_twins"].sum() / (both["twins"].sum() or np.nan),
         "Suspensions": lines["suspended"].sum(),
+        "Selections": (lines["step"] == "select").mean(),
     }
     return pd.Series(found)
 

@@ -38,6 +38,7 @@ class Retrainings(Opened):
         *,
         rev: str | None = None,
         refresh: bool = False,
+        select: bool = False,
         trial: Mapping[str, object] | bool = False,
         quiet: bool = False,
     ) -> pd.DataFrame:
@@ -48,6 +49,7 @@ class Retrainings(Opened):
             rev: Refit from this git revision and say, in `reproduced`, whether the record is reproduced. It changes
                 nothing.
             refresh: Also retrain where only other clinics' exports have changed.
+            select: Try every candidate now, even where no selection is due.
             trial: Fit and judge, but record and promote nothing. A dict gives settings to try in place of those in
                 params.yaml, such as `{"methods.folds": 3}`.
             quiet: Print no progress.
@@ -58,7 +60,7 @@ class Retrainings(Opened):
         """
         from ivfml.operations.retraining import running, trials
 
-        request = Request.of(as_names(clinics), as_names(families), rev, refresh=refresh)
+        request = Request.of(as_names(clinics), as_names(families), rev, refresh=refresh, select=select)
         if trial is not False:
             request = trials.prepare(self._workspace, request, {} if trial is True else trial)
         results = running.retrain(self._workspace, request, Progress() if quiet else _Printed())

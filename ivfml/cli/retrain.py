@@ -1,5 +1,6 @@
 """`ivfml retrain` and `status`."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,6 +26,9 @@ def retrain(
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Also retrain where only other clinics' exports have changed.")
     ] = False,
+    select: Annotated[
+        bool, typer.Option("--select", help="Try every candidate now, even where no selection is due.")
+    ] = False,
     trial: Annotated[
         bool, typer.Option("--trial", help="Fit and judge with the settings on disk, but record and promote nothing.")
     ] = False,
@@ -39,7 +43,7 @@ def retrain(
     from ivfml.operations.retraining import trials
     from ivfml.operations.retraining.planning import Request
 
-    request = Request.of(clinics or (), families or (), rev, refresh=refresh)
+    request = Request.of(clinics or (), families or (), rev, refresh=refresh, select=select)
     experiment = trials.Experiment.current()
     workspace = OpenWorkspace.open(experiment.workspace if experiment else None, catch_up=False)
     if trial or settings or experiment:
@@ -66,6 +70,8 @@ def run(workspace: "OpenWorkspace", request: "Request", as_json: bool) -> list["
         say(NO_EXPORTS)
     else:
         say(_summary(results, request), "bold")
+        for line in _steps(results) if request.writes else ():
+            say(line)
         print_results(results, [_happened(result, request) for result in results])
     if any(result.verdict is Verdict.ERROR for result in results):
         raise typer.Exit(1)
@@ -124,6 +130,13 @@ def _summary(results: list["Retrained"], request: "Request") -> str:
     return "Models: " + ", ".join(f"{n} {what}" for what, n in counts.items() if n or what == "trained") + "."
 
 
+def _steps(results: list["Retrained"]) -> list[str]:
+    """How many models took each step, and why."""
+    words = {"select": "Selected", "refit": "Refitted", "follow": "Followed"}
+    taken = Counter((result.step, result.why) for result in results if result.step and result.why)
+    return [f"{words[step]} {count}: {why[0].lower()}{why[1:]}" for (step, why), count in sorted(taken.items())]
+
+
 def _happened(result: "Retrained", request: "Request") -> str:
     """What this run did to one model, in the few words that follow its verdict."""
     from ivfml.cli.results import verdict_names_version
@@ -135,7 +148,7 @@ def _happened(result: "Retrained", request: "Request") -> str:
     if request.trial:
         return "" if result.log_loss_change is None else f"{result.log_loss_change:+.4f}"
     if not result.decisions:
-        return "same model" if result.version else ""
+        return "not refitted" if result.step == "follow" else "same model" if result.version else ""
     if not result.trained and "promoted" not in result.decisions:
         return result.decisions[-1]
     if "queued" in result.decisions:

@@ -87,7 +87,7 @@ def was_erased(earlier: list[Erasure]) -> Callable[[str], bool]:
     return lambda key: any(id_digest(salt, key) in digests for salt in salts)
 
 
-def retracted(record: PromotionRecord, clinic: str) -> list[Sent]:
+def retracted(record: PromotionRecord, clinic: str | None) -> list[Sent]:
     return [Retraction.model_validate_json(body).export for body in record.notes(RETRACTION, clinic)]
 
 

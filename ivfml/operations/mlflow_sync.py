@@ -160,6 +160,9 @@ class MlflowSync:
         )
 
     def _files(self, version: Version) -> dict[str, bytes]:
+        """None for a new level, whose validation is that of the version that it moves."""
+        if version.result.updates:
+            return {}
         from ivfml.operations.documents import documents
         from ivfml.reports.images import plots
         from ivfml.training.report import TrainingReport

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, Field
 from ivfml.frozen import Frozen
 from ivfml.promotion.level_findings import Move
 from ivfml.promotion.verdict import Verdict
+from ivfml.training.cadence import Cadence, Method, Step
 
 GATE = "gate"
 
@@ -34,6 +35,8 @@ class Lineage(Frozen):
     libraries: dict[str, str] = {}
     against: int | None
     """The champion when it was judged."""
+    withdrawn: tuple[str, ...] = ()
+    """Marks of the rows that the champion or a waiting challenger may have learnt from, and that had been withdrawn."""
 
 
 class Result(Frozen):
@@ -57,9 +60,21 @@ class Result(Frozen):
     """A change in the clinic's level that this export shows. None for a family that predicts no birth."""
     stale: str = ""
     """Why it could change no champion, if the clinic had had a later export."""
+    step: Step = Step.SELECT
+    """After `follow`, the verdict and its version and figures are still those of the last fit."""
+    why: str = ""
+    """Why that step was due."""
+    cadence: Cadence | None = None
+    """None where it gave no model that could be promoted, so that the next retraining selects."""
     lineage: Lineage
     final: bool = True
     """False after a fault that the same inputs need not bring again, so that the next run tries once more."""
+
+    @property
+    def method(self) -> Method | None:
+        """What the latest selection chose, with the number of its version."""
+        method = self.cadence.method if self.cadence else None
+        return method and method.model_copy(update={"version": method.version or self.version})
 
     @property
     def learnt_until(self) -> date | None:

@@ -24,7 +24,7 @@ def metrics(version: Version, report: TrainingReport) -> list[Metric]:
     """The model's, and each candidate's under `candidate/NAME/`."""
     values = public_metrics(version.result.metrics) | {
         "/".join(["candidate", re.sub(r"[^\w.-]", "_", each.name), key]): value
-        for each in report.candidates
+        for each in _tried(report)
         for key, value in _figures(each).items()
         if value is not None
     }
@@ -36,13 +36,20 @@ def params(version: Version, report: TrainingReport) -> list[Param]:
     return [*(Param(key, value) for key, value in version.params.items()), *chosen]
 
 
-def candidates_table(report: TrainingReport) -> bytes:
-    """In the form that `mlflow.log_table` writes."""
+def tags(report: TrainingReport) -> list[RunTag]:
+    """Where a version's dossier, or the comparison of its method with the others, is that of an earlier version."""
+    earlier = {"ivfml.level_of": report.updates, "ivfml.selection": report.selected and report.selected.version}
+    return [*(RunTag(key, str(number)) for key, number in earlier.items() if number), *[TABLES] * bool(_tried(report))]
+
+
+def tables(report: TrainingReport) -> dict[str, bytes]:
+    """By file name, in the form that `mlflow.log_table` writes."""
     rows = [
         [each.name, each.label, each.chosen, each.judgement and each.judgement.verdict, *_figures(each).values()]
-        for each in report.candidates
+        for each in _tried(report)
     ]
-    return json.dumps({"columns": ["candidate", "label", "chosen", "verdict", *FIGURES], "data": rows}).encode()
+    table = {"columns": ["candidate", "label", "chosen", "verdict", *FIGURES], "data": rows}
+    return {CANDIDATES: json.dumps(table).encode()} if rows else {}
 
 
 def datasets(version: Version, report: TrainingReport) -> list[DatasetInput]:
@@ -53,6 +60,11 @@ def datasets(version: Version, report: TrainingReport) -> list[DatasetInput]:
     profile = json.dumps({"num_rows": rounded(report.flow.rows_in), "as_of": str(result.as_of)})
     export = Dataset(result.clinic, digest, "local", source, profile=profile)
     return [DatasetInput(export, [InputTag("mlflow.data.context", "training")])]
+
+
+def _tried(report: TrainingReport) -> list[CandidateScore]:
+    """Only a selection's own run compares candidates."""
+    return [] if report.updates or report.selected else report.candidates
 
 
 def _figures(candidate: CandidateScore) -> dict[str, float | None]:

@@ -20,6 +20,7 @@ with offline():
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
     from mlflow.store.db.utils import _initialize_tables
 
     from ivfml.registry import artifacts, pyfunc, run_contents, wheels
@@ -106,6 +107,7 @@ class Tracker:
         if run.run_id != self.client.get_model_version(name, number).run_id:
             with _saved(version) as folder:
                 self._model_files(name, number).log_artifacts(str(folder / MODEL))
+            self._share_wheels(self._model_files(name, number))
             self.client.set_model_version_tag(name, number, "ivfml.run_id", run.run_id)
 
     def describe(self, standing: Standing, version: int, number: str) -> None:
@@ -148,15 +150,23 @@ class Tracker:
             info.run_id,
             metrics=run_contents.metrics(version, report),
             params=[each for each in run_contents.params(version, report) if each.key not in run.data.params],
-            tags=[run_contents.TABLES],
+            tags=run_contents.tags(report),
         )
         self.client.log_inputs(info.run_id, run_contents.datasets(version, report))
         with _saved(version) as folder:
-            for file, content in {**documents, run_contents.CANDIDATES: run_contents.candidates_table(report)}.items():
+            for file, content in {**documents, **run_contents.tables(report)}.items():
                 (folder / file).write_bytes(content)
             self._files(info.artifact_uri).log_artifacts(str(folder))
+        self._share_wheels(self._files(f"{info.artifact_uri}/{MODEL}"))
         self.client.set_terminated(info.run_id)
         return info
+
+    def _share_wheels(self, model: ArtifactRepository) -> None:
+        """Only in a workspace's own folder. A team's store has no links, and pip needs each wheel beside its model."""
+        if self._embedded and isinstance(model, LocalArtifactRepository):
+            shared = self._files(f"{artifacts.ROOT}/{wheels.FOLDER}")
+            assert isinstance(shared, LocalArtifactRepository)
+            wheels.keep_once(Path(model.artifact_dir), Path(shared.artifact_dir))
 
     def _model_files(self, name: str, number: str) -> ArtifactRepository:
         return self._files(str(self.client.get_model_version(name, number).source))

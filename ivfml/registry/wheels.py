@@ -5,10 +5,12 @@ could publish a package under it.
 """
 
 import base64
+import filecmp
 import hashlib
 import io
 import re
 import zipfile
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -30,6 +32,19 @@ class Wheel(NamedTuple):
 def wheels_for(family: str) -> list[Wheel]:
     added = plugins.modules(family)
     return [_wheel("ivfml", OWN_MODULES), *(_wheel(package, added[package]) for package in sorted(added))]
+
+
+def keep_once(model: Path, shared: Path) -> None:
+    """Make a saved model's wheels hard links to one copy in `shared`. A disk without links keeps them all."""
+    for own in (model / FOLDER).glob("*/*.whl"):
+        first, link = shared / f"{own.parent.name}.whl", own.with_suffix(".link")
+        with suppress(OSError):
+            if not first.exists():
+                shared.mkdir(exist_ok=True)
+                first.hardlink_to(own)
+            elif not first.samefile(own) and filecmp.cmp(first, own, shallow=False):
+                link.hardlink_to(first)
+                link.replace(own)
 
 
 @cache

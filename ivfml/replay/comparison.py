@@ -83,7 +83,8 @@ def compare(cohort: Cohort, rounds: Iterable[Round], ends: Sequence[date]) -> li
             if predictor and len(rows):
                 chances[way] = predictor.probabilities(rows)[:, 1]
         happened = event.happened(rows[LEVEL].to_numpy()) if mature else None
-        first, verdict = each.day + timedelta(days=1), each.done.judgement.verdict.replace("_", " ")
+        first, judgement = each.day + timedelta(days=1), each.done.judgement
+        verdict = judgement.verdict.replace("_", " ") if judgement else "not due"
         found.append(Replayed(first, end, verdict, _change(each), happened, rows[PATIENT].to_numpy(), chances))
     return found
 

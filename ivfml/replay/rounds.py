@@ -1,4 +1,4 @@
-"""Runs a clinic's retrainings one after another, with the product's own training and gate."""
+"""Runs a clinic's retrainings one after another, with the product's own cadences, training and gate."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from ivfml.families.family import LEVEL
 from ivfml.families.regression import pooled_regression
 from ivfml.models.model import Model
 from ivfml.models.predictors.predictor import Predictor
+from ivfml.training.cadence import Basis, step_due
 from ivfml.training.job import Job, Trained
 from ivfml.training.report import Period
 from ivfml.training.retraining import RetrainingResult, retrain
@@ -32,19 +33,24 @@ def rounds(jobs: Iterable[Job]) -> Iterator[Round]:
     """Each job holds the exports of one day. Whatever would wait for a reviewer is approved at once."""
     champion: Trained | None = None
     windows: dict[str, Period] = {}
-    first = None
+    first, last, has_served = None, None, False
     for each in jobs:
         job = replace(
             each,
             policy=each.policy.model_copy(update={"approval_required": False}),
             champion=(1, champion.model) if champion else None,
             earlier_windows=dict(windows),
+            method=last.method if last else None,
             for_readers=False,
         )
-        done = retrain(job, champion.report if champion else None)
+        export, lenders = job.export, dict.fromkeys(job.network, "")
+        now = Basis(as_of=export.as_of, rows=len(export.cycles), export=str(export.as_of), lenders=lenders)
+        due = step_due(now, last, serving=bool(champion), unsettled=has_served and not champion)
+        done = retrain(job, champion.report if champion else None, due)
         if done.challenger:
             windows.setdefault(done.challenger.fingerprint, done.challenger.report.validation_period)
         champion = done.successor or (None if done.succession and done.succession.suspend else champion)
+        last, has_served = done.cadence(now, last), has_served or bool(champion)
         refitted = _plain_regression(job)
         first = first or refitted
         yield Round(job.export.as_of, done, champion.model if champion else None, refitted, first)

@@ -117,6 +117,14 @@ def _flow(report: PublicReport) -> Table:
 
 
 def _candidates(report: PublicReport) -> list[Exhibit]:
+    if selected := report.selected:
+        command = f"ivfml review {report.clinic} {report.family} --version {selected.version}"
+        note = (
+            f"This is a refit of the method that was chosen in the selection of version {selected.version}, on the "
+            f"export of {selected.as_of}. That version's dossier compares every method, the papers' among them."
+        )
+        return [Text(name="selection", title="How the method was chosen", note=note, preformatted=command)]
+
     def row(candidate: CandidateScore) -> list[Cell]:
         roles = [role for role, has in (("Chosen", candidate.chosen), ("Paper's method", candidate.from_paper)) if has]
         figures: list[Cell] = [None] * 4

@@ -15,6 +15,7 @@ from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.training.as_known import as_served, as_validated
 from ivfml.training.borrowing import same_woman
+from ivfml.training.fingerprints import fingerprint
 from ivfml.training.report import ChampionCheck
 from ivfml.training.scoring import follow_up_limit, mean_change, safety_limits, score
 from ivfml.training.validating import Validated
@@ -74,8 +75,10 @@ def duel(
     return compare(replace(defending, model=challenger.known.probabilities(rows)), defending.model)
 
 
-def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate]) -> str:
+def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate], *, withdrawn: bool) -> str:
     """Why a challenger that passes needs no comparison with this champion. Empty if it does."""
+    if withdrawn and fingerprint(challenger) != fingerprint(champion):
+        return "the champion may have learnt from rows that have since been withdrawn"
     if champion.candidate not in [each.name for each in candidates if each.eligible]:
         return "the champion's method no longer competes"
     return "the champion does not follow the clinic's level" if challenger.level and not champion.level else ""

@@ -146,7 +146,8 @@ def _row_flow(export: Export, set_aside: Mapping[str, int], validated: Validated
 
 
 def _rows_needed(training: Training, model: Model, chosen: Trial) -> int | None:
-    assert chosen.out_of_fold is not None
+    if chosen.out_of_fold is None:
+        return None
     event = training.outcome.events[0]
     happened = event.happened(training.levels)
     expected = auc(happened, event.chance(chosen.out_of_fold), training.patients)

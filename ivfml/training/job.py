@@ -22,12 +22,14 @@ from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Verdict
 from ivfml.training.borrowing import borrow, borrowing_candidates, lenders
+from ivfml.training.cadence import Method
 from ivfml.training.champion import check_champion, duel, outdated, says_the_same, uncheckable
 from ivfml.training.describing import describe, for_readers
+from ivfml.training.fingerprints import fingerprint
 from ivfml.training.leakage import refuse_leakage
 from ivfml.training.refit import what_serves
 from ivfml.training.report import ChampionCheck, Period, TrainingReport
-from ivfml.training.selection import choose, try_candidates
+from ivfml.training.selection import choose, fit_again, try_candidates
 from ivfml.training.split import split_cohort
 from ivfml.training.validating import Validated, validate
 
@@ -53,6 +55,10 @@ class Job:
     """The champion's fingerprint, unless its validation is already known to fail."""
     stale: str = ""
     """Why this export may change no champion, if the clinic has had a later one."""
+    method: Method | None = None
+    """What an earlier selection chose, to fit that alone. None selects afresh."""
+    withdrawn: bool = False
+    """The champion may have learnt from rows that have since been erased, or that are no longer lent."""
     for_readers: bool = True
     """False leaves out the comparators, tables and charts that only a dossier needs."""
 
@@ -120,12 +126,17 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     borrowing = borrowing_candidates(family.pooled, network) if family.pooled and network else ()
     candidates = line_up(family, job.options, job.lineup, borrowing)
 
-    trials = try_candidates((each for each in candidates if each.eligible or job.for_readers), split.training)
-    chosen = choose(trials)
+    again = fit_again(candidates, split.training, job.method.candidate) if job.method else None
+    tried = (each for each in candidates if each.eligible or job.for_readers)
+    trials = [again] if again else try_candidates(tried, split.training)
+    chosen = again or choose(trials)
 
     validated = validate(chosen, split, followers, job.policy, job.earlier_windows, curves=job.for_readers)
     serving = what_serves(validated, chosen.candidate, followers, job.policy)
 
+    if job.champion and job.withdrawn and fingerprint(serving.model) != fingerprint(job.champion[1]):
+        # The withdrawn rows may have reached only the champion's refit, which its fingerprint leaves out.
+        validated = replace(validated, fingerprint=fingerprint(serving.model))
     case = _contest(job, validated, serving.model, candidates, others)
     succession = succeed(replace(case, new_level=new_level))
 
@@ -142,7 +153,7 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     )
     if job.for_readers:
         report = for_readers(report, followers, trials, validated, serving.model, job.policy)
-    return Trained(serving.model, report, validated.fingerprint)
+    return Trained(serving.model, report.model_copy(update={"selected": again and job.method}), validated.fingerprint)
 
 
 def _contest(
@@ -162,6 +173,6 @@ def _contest(
     return replace(
         case,
         comparison=duel(champion, validated, job.followers, others),
-        outdated=outdated(champion, serving, candidates),
+        outdated=outdated(champion, serving, candidates, withdrawn=job.withdrawn),
         nothing_new=says_the_same(champion, serving, validated.rows),
     )

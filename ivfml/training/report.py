@@ -10,6 +10,7 @@ from ivfml.frozen import Frozen
 from ivfml.promotion.level_findings import Gap
 from ivfml.promotion.verdict import Judgement, Succession
 from ivfml.public import Count, Figures, public
+from ivfml.training.cadence import Method
 from ivfml.validation.evidence import Evidence, ModelComparison, PublicEvidence
 
 
@@ -87,6 +88,8 @@ class TrainingReport(Frozen):
     """Whether the validation period was learnt from too, and if not, why."""
     updates: int | None = None
     """The version whose model this is, where only the level is new. The validation is that version's."""
+    selected: Method | None = None
+    """The earlier selection, where only its method was fitted. None where this report shows every candidate."""
     has_patient_ids: bool
     """Whether patients could be counted, and those of validation kept out of training."""
 

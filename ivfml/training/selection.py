@@ -26,8 +26,14 @@ class Trial:
         return str(self.error or "")
 
 
+def fit_again(candidates: Iterable[Candidate], training: Training, name: str) -> Trial | None:
+    """The candidate that an earlier selection chose. None if it no longer competes, or cannot be fitted."""
+    found = (_try(each, training, compete=False) for each in candidates if each.eligible and each.name == name)
+    return next((trial for trial in found if trial.predictor), None)
+
+
 def try_candidates(candidates: Iterable[Candidate], training: Training) -> list[Trial]:
-    return [_try(candidate, training) for candidate in candidates]
+    return [_try(candidate, training, compete=candidate.eligible) for candidate in candidates]
 
 
 def choose(trials: Sequence[Trial]) -> Trial:
@@ -44,10 +50,10 @@ def choose(trials: Sequence[Trial]) -> Trial:
     return trials[min(scored)[1]]
 
 
-def _try(candidate: Candidate, training: Training) -> Trial:
+def _try(candidate: Candidate, training: Training, *, compete: bool) -> Trial:
     try:
         fitted = candidate.fit(training)
-        if not candidate.eligible:
+        if not compete:
             return Trial(candidate, predictor_of(fitted))
         out_of_fold = fitted.out_of_fold if isinstance(fitted, Tuned) else cross_validate(candidate.fit, training)
     except (FitError, NotApplicableError) as error:

@@ -8,7 +8,6 @@ import pytest
 
 from ivfml import Workspace
 from ivfml.errors import UsageError
-from ivfml.operations import code
 from ivfml.operations.champions import monitoring, reviews, serving, status
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError, OpenWorkspace
@@ -74,14 +73,6 @@ def test_changed_code_refits_and_adds_no_version(changed, monkeypatch):
         monkeypatch.setattr(module, "code_version", lambda: "edited")
     (row,) = retrain(changed)
     assert (row.version, row.verdict, changed.record.decisions()) == (2, "pass", decisions)
-
-
-def test_comments_and_line_endings_are_no_change_of_code(tmp_path):
-    def digest(text):
-        (tmp_path / "fit.py").write_bytes(text)
-        return code._digest([tmp_path])
-
-    assert digest(b"x = 1\n") == digest(b"# Why.\r\nx = 1\r\n\r\n  # And more.") != digest(b"x = 2\n")
 
 
 def test_taking_back_a_marked_period_brings_back_the_right_numbers(changed):

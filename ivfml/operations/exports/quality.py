@@ -9,6 +9,7 @@ from pydantic import Field
 from ivfml.data import quality
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
+from ivfml.operations.code import deciding
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry.entries import now
 from ivfml.registry.record import Note, PromotionRecord
@@ -39,7 +40,7 @@ class ExportCheck(Frozen):
 
     @property
     def note(self) -> Note:
-        return Note(CHECK, self.clinic, "", digest(self.export.digest, self.code), self)
+        return Note(CHECK, self.clinic, "", digest(self.export.digest, deciding(self.code)), self)
 
     def renamed(self, clinic: str) -> "ExportCheck":
         names = {"clinic": clinic, "formerly": (*self.export.formerly, self.clinic)}
@@ -74,7 +75,7 @@ def write_data_docs(workspace: OpenWorkspace, clinic: str) -> Path:
 
 
 def recorded(workspace: OpenWorkspace, export: StoredExport, code: str) -> ExportCheck | None:
-    bodies = workspace.record.notes(CHECK, export.clinic, key=digest(export.digest, code))
+    bodies = workspace.record.notes(CHECK, export.clinic, key=digest(export.digest, deciding(code)))
     return ExportCheck.model_validate_json(bodies[0]).model_copy(update={"export": export}) if bodies else None
 
 

@@ -6,9 +6,11 @@ from ivfml.candidates.settings import Lineup
 from ivfml.frozen import Frozen
 from ivfml.models.options import Options
 from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.retraining.withdrawn_rows import of_champion
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Succession
 from ivfml.registry.entries import Lineage, Result, Version
+from ivfml.training.cadence import Basis, Due
 from ivfml.workspace.snapshot import StoredExport
 from ivfml.workspace.store import Store
 
@@ -37,8 +39,16 @@ class FitJob(Frozen):
     """By fingerprint, oldest first."""
     barred: frozenset[str]
     """The fingerprints of the versions that the gate may not bring back."""
+    due: Due
+    basis: Basis
+    last: Result | None
+    """The result that this one builds on, unless it selects."""
     stale: str
     """Why the export may change no champion, if the clinic has had a later one."""
+
+    @property
+    def withdrawn(self) -> bool:
+        return of_champion(self.lineage.withdrawn)
 
     @property
     def code(self) -> str:

@@ -1,23 +1,26 @@
-"""Which models are due, and what a worker needs to fit each. It reads only git objects and the record."""
+"""Which models are due, for which step, and what a worker needs for each. It reads only git objects and the record."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Self
 
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
 from ivfml.operations import events
-from ivfml.operations.code import code_version, plugin_code
+from ivfml.operations.code import code_version, deciding, plugin_code
 from ivfml.operations.exports import quality
 from ivfml.operations.exports.quality import ExportCheck
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
 from ivfml.operations.retraining.candidate_checks import check_candidates
 from ivfml.operations.retraining.jobs import CheckJob, FitJob
 from ivfml.operations.retraining.stray_settings import refuse_stray_settings
-from ivfml.registry.entries import Lineage, Result
+from ivfml.operations.retraining.withdrawn_rows import WithdrawnRows, of_champion
+from ivfml.registry.entries import Lineage, Result, Standing
 from ivfml.registry.record import RESULT
 from ivfml.settings_errors import nearest
+from ivfml.training.cadence import ASKED, Basis, Due, Step, step_due
 from ivfml.training.lenders import choose_lenders
 from ivfml.workspace.snapshot import Snapshot, StoredExport, digest
 from ivfml.workspace.store import Store
@@ -32,6 +35,8 @@ class Request(Frozen):
     """Refit to compare with the record, and change nothing."""
     refresh: bool = False
     """Also retrain where only the lending clinics' exports have changed."""
+    select: bool = False
+    """Select each model's method now, whether or not anything has changed."""
     trial: bool = False
     """Fit and judge what is due, and change nothing."""
 
@@ -40,12 +45,14 @@ class Request(Frozen):
         return not (self.reproduce or self.trial)
 
     @classmethod
-    def of(cls, clinics: Iterable[str], families: Iterable[str], rev: str | None, *, refresh: bool) -> Self:
+    def of(
+        cls, clinics: Iterable[str], families: Iterable[str], rev: str | None, *, refresh: bool, select: bool
+    ) -> Self:
         """From a user's arguments, where naming a revision asks to reproduce it."""
-        if rev is not None and refresh:
-            raise UsageError("--rev changes nothing, so it cannot be combined with --refresh.")
-        chosen = {"clinics": tuple(clinics), "families": tuple(families)}
-        return cls(revision="HEAD" if rev is None else rev, reproduce=rev is not None, refresh=refresh, **chosen)
+        if rev is not None and (refresh or select):
+            raise UsageError("--rev repeats what was recorded, so it cannot be combined with --refresh or --select.")
+        chosen = {"clinics": tuple(clinics), "families": tuple(families), "refresh": refresh, "select": select}
+        return cls(revision="HEAD" if rev is None else rev, reproduce=rev is not None, **chosen)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class Item:
     family: str
     lenders: list[StoredExport]
     lineage: Lineage
+    settings: str
+    """A digest of all that bears on the model, apart from its rows."""
     recorded: Result | None
     """The record's result for the same inputs."""
 
@@ -76,6 +85,7 @@ class Plan:
         self._snapshots = {self.snapshot.revision: self.snapshot}
         self.exports = self.snapshot.exports if request.reproduce else workspace.in_use(self.snapshot.exports)
         self._refuse_unknown_names()
+        self._withdrawn = WithdrawnRows(workspace, self.snapshot)
         self.items = [
             self._item(export, family)
             for clinic, export in self.exports.items()
@@ -97,6 +107,10 @@ class Plan:
         return self.workspace.record.champions()
 
     @cached_property
+    def _standings(self) -> dict[tuple[str, str], Standing]:
+        return {(each.clinic, each.family): each for each in self.workspace.record.standings()}
+
+    @cached_property
     def _lenders(self) -> dict[str, list[StoredExport]]:
         exports, params = self.exports, self.snapshot.params
         sizes = {name: each.size for name, each in exports.items() if params.clinic(name).share}
@@ -116,18 +130,38 @@ class Plan:
 
     def fit_job(self, item: Item, checks: Mapping[str, ExportCheck]) -> FitJob:
         """Against the champion of this moment or, to reproduce a result, of that one."""
-        record, params = self.workspace.record, self.snapshot.params
+        record, params, own = self.workspace.record, self.snapshot.params, checks[item.export.digest]
         standing, versions = record.standing(item.clinic, item.family), record.trained(item.clinic, item.family)
         earlier = {key: each for key, each in versions.items() if each.version not in standing.retracted}
-        against = record.champion(item.clinic, item.family)
-        if self.request.reproduce:
-            against = item.recorded.lineage.against if item.recorded else None
-            earlier = {key: each for key, each in earlier.items() if item.recorded and each.at < item.recorded.at}
-            standing = standing.until(item.recorded.at) if item.recorded else standing
         lending = [check for lender in item.lenders if (check := checks.get(lender.digest)) and check.accepted]
-        own, stale = checks[item.export.digest], item.recorded.stale if item.recorded else ""
+        assert own.report.as_of
+        basis = Basis(
+            as_of=own.report.as_of,
+            rows=own.report.rows_used,
+            export=item.export.digest,
+            settings=item.settings,
+            columns=tuple(sorted(own.report.recorded)),
+            lenders={each.export.first_name: each.export.hashes for each in lending},
+            withdrawn=item.lineage.withdrawn,
+        )
+        if not self.request.reproduce:
+            last, against = next(iter(record.results(item.clinic, item.family)), None), standing.champion
+            due = self._step(basis, last, standing, versions.values())
+            stale = quality.why_stale(self.workspace, item.export, own.report)
+        elif last := item.recorded:
+            against, due, stale = last.lineage.against, Due(last.step, last.why), last.stale
+            earlier, standing = (
+                {key: each for key, each in earlier.items() if each.at < last.at},
+                standing.until(last.at),
+            )
+        else:
+            against, due, stale, earlier = None, ASKED, "", {}
+        champion = self.workspace.version(item.clinic, item.family, against) if against else None
+        if champion and of_champion(item.lineage.withdrawn):
+            # Taking rows out of a model is no further try at the gate, so it is judged as that model was.
+            fitted = champion.result.updates or against
+            earlier = dict(takewhile(lambda each: each[1].version != fitted, earlier.items()))
         return FitJob(
-            stale=stale if self.request.reproduce else quality.why_stale(self.workspace, item.export, own.report),
             store=self.store,
             family=item.family,
             own=own,
@@ -136,32 +170,46 @@ class Plan:
             lineup=params.lineup_at(item.clinic, item.family),
             policy=params.policy_at(item.clinic, item.family),
             lineage=item.lineage.model_copy(update={"against": against}),
-            champion=self.workspace.version(item.clinic, item.family, against) if against else None,
+            champion=champion,
             earlier_windows={key: each.validation_period for key, each in earlier.items() if each.validation_period},
             barred=frozenset(key for key, each in versions.items() if standing.barred(each.version)),
+            due=due,
+            basis=basis,
+            last=last,
+            stale=stale,
         )
+
+    def _step(self, now: Basis, last: Result | None, standing: Standing, versions: Iterable[Result]) -> Due:
+        if self.request.select or self.request.trial:
+            return ASKED
+        # A new level would take the place of a challenger that awaits approval, which only a newer one should.
+        waiting = any(each.version == standing.challenger and not each.updates for each in versions)
+        serving, out = standing.champion is not None, bool(standing.ended or (last and standing.fate(last.version)))
+        unsettled = waiting or (out and not serving)
+        return step_due(now, last and last.cadence, serving=serving, unsettled=unsettled, refresh=self.request.refresh)
 
     def _item(self, export: StoredExport, family: str) -> Item:
         params, clinic = self.snapshot.params, export.clinic
-        # Other clinics' data is left out, so that a new export retrains its own clinic alone.
-        inputs = digest(
-            export.digest,
-            family,
-            params.seed,
-            params.methods_at(clinic, family),
-            params.policy_at(clinic, family).model_dump(exclude={"approval_required": True, "monitoring": {"shift"}}),
-            sorted(
-                self.snapshot.exports[name].first_name for name in params.opted_out if name in self.snapshot.exports
-            ),
-            *plugin_code(family),
-            *params.lineup_at(clinic, family).model_dump(exclude_defaults=True).items(),
+        policy = params.policy_at(clinic, family).model_dump(
+            exclude={"approval_required": True, "monitoring": {"shift"}}
         )
-        recorded = self._recorded(clinic, family, inputs)
-        if self.request.reproduce and recorded:
+        methods = family, params.seed, params.methods_at(clinic, family), policy
+        own = *plugin_code(family), *params.lineup_at(clinic, family).model_dump(exclude_defaults=True).items()
+        private = (self.snapshot.exports[name].first_name for name in params.opted_out if name in self.snapshot.exports)
+        # Other clinics' data is left out, so that a new export retrains its own clinic alone.
+        inputs = digest(export.digest, *methods, sorted(private), *own)
+        reading = export.model_dump(include={"layout", "extra_columns", "checks", "suites", "unrepresentative"})
+        recorded, lending = self._recorded(clinic, family, inputs), self._lenders[clinic]
+        if not self.request.reproduce:
+            standing = self._standings.get((clinic, family))
+            withdrawn = self._withdrawn.under(standing) if standing else ()
+        elif recorded:
+            recorded = self._to_repeat(recorded)
             then = self._snapshot_at(recorded.lineage.revision).exports
-            lending = [then[lender] for lender in recorded.lineage.lenders]
+            export, withdrawn = then.get(clinic, export), recorded.lineage.withdrawn
+            lending = [] if recorded.step is Step.FOLLOW else [then[lender] for lender in recorded.lineage.lenders]
         else:
-            lending = self._lenders[clinic]
+            withdrawn = ()
         lineage = Lineage(
             revision=self.snapshot.revision,
             export=export.hashes,
@@ -171,8 +219,9 @@ class Plan:
             inputs=inputs,
             code=code_version(),
             against=None,
+            withdrawn=withdrawn,
         )
-        return Item(export, family, lending, lineage, recorded)
+        return Item(export, family, lending, lineage, digest(methods, own, reading, deciding(code_version())), recorded)
 
     def _recorded(self, clinic: str, family: str, inputs: str) -> Result | None:
         results = map(Result.model_validate_json, self.workspace.record.notes(RESULT, clinic, family, inputs))
@@ -180,10 +229,25 @@ class Plan:
         if self.request.reproduce:
             final.sort(key=lambda result: result.lineage.revision != self.snapshot.revision)
             return next(iter(final), None)
-        return next((result for result in final if result.lineage.code == code_version()), None)
+        return next((result for result in final if deciding(result.lineage.code) == deciding(code_version())), None)
+
+    def _to_repeat(self, recorded: Result) -> Result:
+        """Following that made no version has nothing of its own to reproduce, so the last fit stands in."""
+        record, model = self.workspace.record, (recorded.clinic, recorded.family)
+        if recorded.step is not Step.FOLLOW or any(
+            each.lineage == recorded.lineage for each in record.trained(*model).values()
+        ):
+            return recorded
+        assert recorded.cadence
+        results, fit = map(Result.model_validate_json, record.notes(RESULT, *model)), recorded.cadence.fit
+        return next(
+            each for each in results if each.step is not Step.FOLLOW and each.cadence and each.cadence.fit == fit
+        )
 
     def _is_due(self, item: Item) -> bool:
-        if self.request.reproduce or item.recorded is None:
+        if self.request.reproduce or self.request.select or item.recorded is None:
+            return True
+        if {*item.lineage.withdrawn} - {*item.recorded.lineage.withdrawn}:
             return True
         champion = self._champions.get((item.clinic, item.family))
         if champion and champion.at > item.recorded.at and champion.lineage.inputs != item.lineage.inputs:

@@ -12,9 +12,11 @@ from ivfml.operations.retraining.planning import Item, Plan
 from ivfml.public import public_metrics
 from ivfml.registry.entries import Action, Rejudged, Result, Version
 from ivfml.registry.record import REJUDGED, Note
+from ivfml.training.cadence import Step
 from ivfml.workspace import changes
 
 _ERASED = "Patients have since been erased from the exports behind it, so it cannot be reproduced exactly."
+_OF_A_SELECTION = ("candidates", "selected", "exhibits", "development_rows_needed")
 HEADLINE = (
     "n",
     "auc",
@@ -30,6 +32,9 @@ HEADLINE = (
 class Retrained(status.Row):
     due: bool = True
     """False where the recorded result still holds."""
+    step: Step | None = None
+    """The step that this run took, if the model was due."""
+    why: str = ""
     trained: bool
     decisions: list[Action] = []
     """What this run did."""
@@ -56,12 +61,14 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
             if each and each.fingerprint not in numbers:
                 numbers[each.fingerprint] = len(numbers) + 1
                 versions.append(_numbered(plan, item, each, len(numbers)))
-        number = numbers[fit.challenger.fingerprint] if fit.challenger else None
+        number = numbers[fit.challenger.fingerprint] if fit.challenger else fit.result.version
         result, after, notes = fit.result.model_copy(update={"version": number}), before, []
         if fit.challenger and number and number in before.versions:
             stored = plan.workspace.version(item.clinic, item.family, number)
             notes += _rejudged(stored, result, fit.challenger.report)
-            after = after if result.verdict is stored.result.verdict else rejudge(after, result)
+            # MLflow logs a version again for this decision, so a selection's candidates get there too.
+            selected = notes and (stored.result.step, result.step) == (Step.REFIT, Step.SELECT)
+            after = rejudge(after, result) if selected or result.verdict is not stored.result.verdict else after
         if fit.succession:
             update = (numbers[fit.update.fingerprint], _reason(fit.update)) if fit.update else None
             after = enact(after, result, fit.succession, update)
@@ -83,9 +90,11 @@ def _rejudged(stored: Version, result: Result, report: str) -> list[Note]:
     before, now = json.loads(stored.report), json.loads(report)
     if result.verdict is not stored.result.verdict:
         # The stored model was refitted, or not, under its first verdict.
-        report = json.dumps(now | {name: before[name] for name in ("refit", "level") if name in before})
-    elif before["candidates"] != now["candidates"]:
-        result, report = stored.result, json.dumps(before | {"candidates": now["candidates"]})
+        kept = "refit", "level", *(() if result.step is Step.SELECT else _OF_A_SELECTION)
+        report = json.dumps(now | {name: before[name] for name in kept if name in before})
+    elif result.step is Step.SELECT and before["candidates"] != now["candidates"]:
+        shown = {name: now[name] for name in _OF_A_SELECTION}
+        result, report = stored.result.model_copy(update={"step": result.step}), json.dumps(before | shown)
     else:
         return []
     return [Note(REJUDGED, result.clinic, result.family, str(result.version), Rejudged(result=result, report=report))]
@@ -129,7 +138,7 @@ def _compare(workspace: OpenWorkspace, item: Item, fit: FitAnswer) -> Retrained:
     if recorded:
         versions = workspace.record.trained(item.clinic, item.family)
         known = versions.get(fit.challenger.fingerprint if fit.challenger else "")
-        found = known.version if known else None, result.verdict
+        found = known.version if known else result.version, result.verdict
         updates = {key for key, each in versions.items() if each.updates and each.lineage == recorded.lineage}
         same = found == (recorded.version, recorded.verdict) and recorded.metrics.items() <= result.metrics.items()
         same = same and updates <= {fit.update.fingerprint if fit.update else None}
@@ -157,7 +166,8 @@ def _tried(workspace: OpenWorkspace, fit: FitAnswer) -> Retrained:
 def _row(workspace: OpenWorkspace, result: Result, **more: object) -> Retrained:
     model = result.clinic, result.family
     row = status.row(result, workspace.record.standing(*model), workspace.record.champions(*model).get(model))
-    return Retrained.model_validate(dict(row) | more)
+    step = result.model_dump(include={"step", "why"}) if more.get("due", True) else {}
+    return Retrained.model_validate(dict(row) | step | more)
 
 
 def _params(plan: Plan, item: Item, result: Result) -> dict[str, object]:
@@ -165,7 +175,7 @@ def _params(plan: Plan, item: Item, result: Result) -> dict[str, object]:
     return {
         "clinic": item.clinic,
         "family": item.family,
-        **result.model_dump(include={"as_of", "outcomes_until", "updates"}),
+        **result.model_dump(include={"as_of", "outcomes_until", "updates", "step"}),
         **lineage.model_dump(include={"revision", "export", "seed", "code", "libraries"}),
         "lender_exports": " ".join(lineage.lenders.values()),
         "methods": params.methods_at(item.clinic, item.family).model_dump(mode="json"),

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import lru_cache, partial, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import TypeVar
 
 from ivfml.candidates.settings import Lineup
@@ -33,6 +33,7 @@ AnyJob = TypeVar("AnyJob", CheckJob, FitJob)
 Answer = TypeVar("Answer")
 Other = TypeVar("Other")
 
+_OF_THE_FIT = {"verdict", "reasons", "version", "metrics", "validation_period", "outcomes_until"}
 # A clinic's families come one after another, and are given the very same export.
 _watched = lru_cache(maxsize=1)(watch_clinic)
 
@@ -110,7 +111,12 @@ def fit(job: FitJob) -> FitAnswer:
     against = job.lineage.against
     # Every fit reads the same lenders in turn, so room for one too few would keep none of them.
     accepted = partial(reading.accepted, kept=job.options.borrowing.clinics + 2)
-    lent = {lender.clinic: _if_readable(accepted, job.store, lender) for lender in job.lenders}
+
+    @cache
+    def network() -> dict[str, Export]:
+        lent = {lender.clinic: _if_readable(accepted, job.store, lender) for lender in job.lenders}
+        return {clinic: export for clinic, export in lent.items() if export}
+
     training = Job(
         clinic=job.own.clinic,
         family=job.family,
@@ -120,25 +126,34 @@ def fit(job: FitJob) -> FitAnswer:
         policy=job.policy,
         seed=job.lineage.seed,
         set_aside=job.own.report.left_out,
-        network={clinic: export for clinic, export in lent.items() if export},
         champion=(against, Model.from_json(job.champion.model)) if against and job.champion else None,
         barred=job.barred,
         unrefuted=job.champion.fingerprint if job.champion and job.champion.result.verdict is not Verdict.FAIL else "",
         stale=job.stale,
+        method=job.last and job.last.method,
+        withdrawn=job.withdrawn,
         earlier_windows={key: Period(first=first, last=last) for key, (first, last) in job.earlier_windows.items()},
     )
-    done = retrain(training, TrainingReport.model_validate_json(job.champion.report) if job.champion else None)
+    report = TrainingReport.model_validate_json(job.champion.report) if job.champion else None
+    done = retrain(training, report, job.due, network)
     clinic = _watched(training.export, job.policy.monitoring.alpha)
-    lenders = {lender.clinic: lender.export.hashes for lender in job.lenders if lender.clinic in training.network}
+    if done.judgement:
+        lenders = {lender.clinic: lender.export.hashes for lender in job.lenders if lender.clinic in network()}
+        judged = done.judgement.model_dump(include={"verdict", "reasons"})
+    else:
+        assert job.last
+        lenders, judged = job.last.lineage.lenders, job.last.model_dump(include=_OF_THE_FIT)
     result = Result(
+        **judged,
         clinic=training.clinic,
         family=training.family,
         as_of=training.export.as_of,
-        verdict=done.judgement.verdict,
-        reasons=done.judgement.reasons,
         move=clinic.move if predicts_births(catalogue.family(job.family)) else None,
         lineage=job.lineage.model_copy(update={"lenders": lenders, "libraries": libraries()}),
         stale=job.stale,
+        step=done.due.step,
+        why=done.due.why,
+        cadence=None if job.stale else done.cadence(job.basis, job.last and job.last.cadence),
         final=done.final,
     )
     challenger = _version(done.challenger, result, _unfitted(done.challenger, job.lineup)) if done.challenger else None
