@@ -11,6 +11,7 @@ import sys
 
 BENCHMARKS = {
     "pipeline": [],
+    "cadences": [],
     "boosting": [],
     "auc_bootstrap": [],
     "estimators": [],

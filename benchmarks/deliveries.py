@@ -1,5 +1,6 @@
-"""Splits a native export into what it was a month earlier, and the delivery that brings it up to date."""
+"""Splits a native export into what it was some months earlier, and the deliveries that bring it up to date."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,18 +11,17 @@ from ivfml.operations.exports.checking import check_files
 from ivfml.replay.hiding import export_on
 
 
-class Behind(NamedTuple):
-    export: Path
+class Sent(NamedTuple):
+    file: Path
     as_of: str
-    delivery: Path
 
 
-def a_month_behind(path: Path, as_of: str, folder: Path) -> Behind:
-    day, name = (pd.Timestamp(as_of) - pd.offsets.MonthEnd(1)).date(), path.name.partition(".")[0]
-    now = check_files([path], as_of=pd.Timestamp(as_of).date()).accepted()
-    behind = Behind(folder / f"{name}-earlier.csv", str(day), folder / f"{name}-delivery.csv")
-    earlier = native_csv(export_on(now, day))
-    behind.export.write_bytes(earlier)
-    (header, *lines), known = native_csv(now).splitlines(), set(earlier.splitlines())
-    behind.delivery.write_bytes(b"\n".join([header, *(line for line in lines if line not in known)]) + b"\n")
-    return behind
+def month_by_month(path: Path, as_of: str, months: int, folder: Path) -> Iterator[Sent]:
+    """The whole export of `months` earlier, and then each month's new and changed rows."""
+    now, known = check_files([path], as_of=pd.Timestamp(as_of).date()).accepted(), set[bytes]()
+    for day in pd.date_range(end=as_of, periods=months + 1, freq="ME").date:
+        header, *lines = native_csv(export_on(now, day) if day < now.as_of else now).splitlines()
+        file = folder / f"{path.name.partition('.')[0]}-{day}.csv"
+        file.write_bytes(b"\n".join([header, *(line for line in lines if line not in known)]) + b"\n")
+        known = set(lines)
+        yield Sent(file, str(day))

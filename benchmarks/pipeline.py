@@ -5,9 +5,6 @@
 Needs the simulated network in ../shared, and a clone with its history, from which it unpacks release 0.1.0.
 """
 
-import io
-import subprocess
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +12,9 @@ from tempfile import TemporaryDirectory
 import joblib
 import pandas as pd
 
-from benchmarks.deliveries import a_month_behind
+from benchmarks.deliveries import month_by_month
 from benchmarks.peers import plain_models
-from benchmarks.timing import NETWORK, Timing, in_turns, ivfml, print_table, python
+from benchmarks.timing import NETWORK, Timing, in_turns, ivfml, print_table, python, unpacked
 from ivfml.environment import go_offline
 from ivfml.operations.champions import serving
 from ivfml.operations.opening import OpenWorkspace
@@ -49,12 +46,12 @@ def retraining(folder: Path, root: Path) -> Compared:
     yield "Full retrain, first run of a workspace", full, "The tutorial pipeline", tutorial
     yield "Retrain with nothing changed", ivfml(root, "retrain", repeats=3), "The full retrain", full
 
-    behind = {clinic: a_month_behind(EXPORTS[clinic], AS_OF, folder) for clinic in (LARGEST, MIDDLE)}
+    behind = {clinic: list(month_by_month(EXPORTS[clinic], AS_OF, 1, folder)) for clinic in (LARGEST, MIDDLE)}
     exports = {clinic: (path, AS_OF) for clinic, path in EXPORTS.items()}
-    monthly = network(folder / "monthly", exports | {name: (each.export, each.as_of) for name, each in behind.items()})
+    monthly = network(folder / "monthly", exports | {name: sent[0] for name, sent in behind.items()})
     ivfml(monthly, "retrain")
-    for clinic, each in behind.items():
-        ivfml(monthly, "add", clinic, each.delivery, "--update", "--as-of", AS_OF)
+    for clinic, (_, delivery) in behind.items():
+        ivfml(monthly, "add", clinic, delivery.file, "--update", "--as-of", AS_OF)
         yield f"Retrain after a month's delivery from {clinic}", ivfml(monthly, "retrain"), "The full retrain", full
 
 
@@ -85,10 +82,7 @@ def predicting(folder: Path, root: Path) -> Compared:
 
 
 def analysing(folder: Path, root: Path) -> Compared:
-    source, earlier = folder / "release", folder / "earlier"
-    packed = subprocess.run(["git", "archive", RELEASE], cwd=PEERS.parents[1], stdout=subprocess.PIPE, check=True)
-    with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
-        archive.extractall(source, filter="data")
+    source, earlier = unpacked(RELEASE, folder / "release"), folder / "earlier"
     release = "-c", f"import sys; sys.path.insert(0, {str(source)!r}); from ivfml.cli import main; main()"
     python(folder, *release, "init", earlier)
     python(earlier, *release, "add", LARGEST, EXPORTS[LARGEST], "--as-of", AS_OF)

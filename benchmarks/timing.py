@@ -1,8 +1,10 @@
 """Times whole processes, as a user waits for them."""
 
+import io
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -43,6 +45,18 @@ def in_turns(*commands: tuple[Path, *tuple[object, ...]]) -> list[Timing]:
 
 def ivfml(folder: Path, *arguments: object, repeats: int = 1) -> Timing:
     return python(folder, "-m", "ivfml", *arguments, repeats=repeats)
+
+
+def unpacked(commit: str, folder: Path) -> Path:
+    """A release's source from this clone's history, laid out as it is installed."""
+    packed = subprocess.run(
+        ["git", "archive", commit], cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, check=True
+    )
+    with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
+        archive.extractall(folder, filter="data")
+    for name in ("expectations", "flows", "tasks"):
+        (folder / name).rename(folder / "ivfml" / name)
+    return folder
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

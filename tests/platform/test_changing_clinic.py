@@ -41,12 +41,12 @@ def shift(workspace):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """Version 1 is from before the fall, and version 2, the champion, from nine months after it."""
+    """Version 1 is from before the fall, and version 2, the champion, selected nine months after it."""
     root = tmp_path_factory.mktemp("changing") / "network"
     changes.create(root)
     for day in (BEFORE, AFTER):
         add(root, "own", history().table(day), day)
-        retrain(OpenWorkspace.open(root, catch_up=False))
+        retrain(OpenWorkspace.open(root, catch_up=False), request=Request(select=True))
     stored_totals.up_to_date(OpenWorkspace.open(root, catch_up=False))
     return root
 
