@@ -9,7 +9,6 @@ from ivfml.data.checks.rules import judge_plainly
 from ivfml.data.checks.screening import Screening, as_export, screen
 from ivfml.data.deliveries import Delivery, read_history
 from ivfml.data.export import Export
-from ivfml.data.layouts.assembly import read_draft
 from ivfml.data.layouts.layout import Layout, load_layout
 from ivfml.data.quality import Findings
 from ivfml.data.read.source import Sources
@@ -27,7 +26,7 @@ def read_export(
     settings: Checks = DEFAULT_CHECKS,
 ) -> Export:
     """Read an export under the built-in rules. Raises `ExportRefusedError`."""
-    draft = read_draft(sources, layout or load_layout(), extra_columns, settings.limits)
+    draft = read_history(sources, layout or load_layout(), (), extra_columns, settings.limits)
     return screen(draft, judge_plainly, settings, as_of).accepted()
 
 

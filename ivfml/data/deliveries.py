@@ -15,6 +15,7 @@ from ivfml.data.layouts.assembly import read_draft
 from ivfml.data.layouts.draft import Draft, Places
 from ivfml.data.layouts.editions import combined, in_bands
 from ivfml.data.layouts.layout import Layout
+from ivfml.data.quality import Handling, Problem
 from ivfml.data.read.cells import TEXT, Values, known
 from ivfml.data.read.source import Source, Sources
 from ivfml.data.schema import COLUMNS, Column, Kind, Moment
@@ -22,7 +23,7 @@ from ivfml.data.settings import Limits
 from ivfml.errors import ExportRefusedError
 
 DELETED = Column(name="deleted", moment=Moment.KEY, kind=Kind.FLAG, label="Deleted")
-"""A delivery may have this column. A yes in it deletes the cycle."""
+"""Any export or delivery may have this column. A yes in it deletes the cycle."""
 
 
 class Delivery(NamedTuple):
@@ -40,26 +41,39 @@ def deletions(cycle_ids: Iterable[str]) -> Source:
 def read_history(
     sources: Sources, layout: Layout, updates: Sequence[Delivery], extras: Sequence[Column], limits: Limits
 ) -> Draft:
-    return merge(read_each(sources, layout, updates, extras, limits))
+    whole = Delivery([Source(*each) for each in sources], layout)
+    return merge([read_delivery(each, extras, limits) for each in (whole, *updates)])
 
 
-def read_each(
-    sources: Sources, layout: Layout, updates: Sequence[Delivery], extras: Sequence[Column], limits: Limits
-) -> list[Draft]:
-    return [read_draft(sources, layout, extras, limits), *(read_update(update, extras, limits) for update in updates)]
-
-
-def read_update(update: Delivery, extras: Sequence[Column], limits: Limits) -> Draft:
-    if update.layout is None:
-        (source,) = update.sources
+def read_delivery(delivery: Delivery, extras: Sequence[Column], limits: Limits) -> Draft:
+    if delivery.layout is None:
+        (source,) = delivery.sources
         ids = [row[0] for row in csv.reader(io.StringIO(source.data.decode()))][1:]
         values = {"cycle_id": Values(pa.array(ids, TEXT)), DELETED.name: Values(np.ones(len(ids)))}
         places = Places([source.name], np.zeros(len(ids), np.int64), np.arange(len(ids)) + 2)
         return Draft(Layout(), COLUMNS | {DELETED.name: DELETED}, values, places, np.zeros(len(ids), bool))
-    draft = read_draft(update.sources, update.layout, [*extras, DELETED], limits)
-    if DELETED.name in draft.values and draft.values[DELETED.name].every_fault.any():
-        raise ExportRefusedError(f"{', '.join(draft.places.files)}: the column `deleted` must be yes, no or blank.")
-    return replace(draft, problems=[problem for problem in draft.problems if problem.column != DELETED.name])
+    draft = read_draft(delivery.sources, delivery.layout, [*extras, DELETED], limits)
+    # A file that only deletes needs no other column.
+    only_deletes = len(draft) and is_deleted(draft).all()
+    problems = [] if only_deletes else [problem for problem in draft.problems if problem.column != DELETED.name]
+    if (marks := draft.values.get(DELETED.name)) and len(unclear := np.flatnonzero(marks.every_fault)):
+        # `add` refuses it. It is only a warning here so that an export which is stored already still opens.
+        problems.append(
+            Problem(
+                rule="deleted.readable",
+                action=Handling.WARN,
+                column=DELETED.name,
+                what="it is not clear whether the cycle is deleted",
+                remedy="It must be yes, no or blank.",
+                count=len(unclear),
+                rows=draft.places.rows(unclear),
+            )
+        )
+    return replace(draft, problems=problems)
+
+
+def deleted_ids(drafts: Sequence[Draft]) -> pa.Array:
+    return pa.concat_arrays([draft["cycle_id"].filter(is_deleted(draft)) for draft in drafts])
 
 
 def is_deleted(draft: Draft) -> Mask:
@@ -73,10 +87,12 @@ def merge(drafts: Sequence[Draft]) -> Draft:
     A column that the latest delivery lacks altogether keeps the cycle's earlier value. Otherwise it would go blank in
     just the cycles that changed, which are mostly the pregnancies.
     """
-    if len(drafts) == 1:
-        return replace(drafts[0], values=dict(drafts[0].values))
-    layout = _layout(drafts)
     schema = {name: column for draft in drafts for name, column in draft.schema.items() if name != DELETED.name}
+    if len(drafts) == 1:
+        (only,) = drafts
+        own = {name: values for name, values in only.values.items() if name in schema}
+        return replace(only, schema=schema, values=own, filtered={**only.filtered, "deleted": is_deleted(only)})
+    layout = _layout(drafts)
     sizes = [len(draft) for draft in drafts]
     delivery, positions = np.repeat(np.arange(len(drafts)), sizes), np.arange(sum(sizes))
     deleted = np.concatenate([is_deleted(draft) for draft in drafts])

@@ -9,9 +9,9 @@ from ivfml.settings_errors import nearest
 
 MEGABYTE = 2**20
 WRONG_CLINIC = ("same_clinic", "one_name")
-SLIPS = (*WRONG_CLINIC, "as_of_near_last_cycle", "pending_left_blank")
+SLIPS = (*WRONG_CLINIC, "as_of_near_last_cycle", "pending_left_blank", "one_version")
 """The rules that a wrong name, file or date breaks."""
-DELIVERY_RULES = ("same_cycles", "new_months", "in_order", "none_missed", "patients_return")
+DELIVERY_RULES = ("same_cycles", "new_months", "held_once", "in_order", "none_missed", "patients_return")
 ACCEPTABLE = (
     *SLIPS,
     *DELIVERY_RULES,

@@ -13,7 +13,7 @@ from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import Source
 from ivfml.data.settings import Limits
 from ivfml.errors import ExportRefusedError, IvfmlWarning, UsageError
-from ivfml.operations.exports import reading
+from ivfml.operations.exports import quality, reading
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
@@ -160,3 +160,33 @@ def test_the_registers_editions_are_added_one_after_the_other(tmp_path):
     pd.testing.assert_frame_equal(stored(workspace, "uk").cycles[list(together)], together)
     with pytest.raises(ExportRefusedError, match="no cycle_id"):
         workspace.add("uk", newer.iloc[1:], update=True)
+
+
+def test_a_delivery_is_read_again_through_a_corrected_layout(workspace, tmp_path):
+    misread = quarter().rename(columns={"heartbeats": "FH count"})
+    with pytest.warns(IvfmlWarning, match="lacks heartbeats.*FH count"):
+        workspace.add("harbour", misread, as_of=NEXT, update=True)
+    workspace.add("harbour", quarter("harbour", NEXT, QUARTERS[2]), as_of=QUARTERS[2], update=True)
+    layout = tmp_path / "corrected.yaml"
+    layout.write_text("based_on: native\ncolumns:\n  heartbeats: FH count\n")
+    assert workspace.add("harbour", misread, layout=layout, as_of=NEXT, update=True).as_of == QUARTERS[2]
+    assert not workspace.add("harbour", misread, layout=layout, update=True).changed
+    expected = check(export("harbour", QUARTERS[2])).cycles
+    pd.testing.assert_frame_equal(by_id(stored(workspace).cycles[list(expected)]), by_id(expected))
+
+
+def test_a_check_from_before_deleted_rows_were_left_out_still_gives_rows(workspace):
+    table = export("harbour", FIRST)
+    workspace.add("harbour", table.assign(deleted=["yes"] + [""] * (len(table) - 1)), as_of=FIRST)
+    opened = OpenWorkspace.open(workspace.root)
+    earlier = quality.latest(opened, "harbour")
+    earlier = earlier.model_copy(update={"export": Snapshot.at(workspace.root).exports["harbour"]})
+    assert len(reading.accepted(opened.store, earlier).cycles) == len(table) - 1
+
+
+def test_a_new_system_that_gives_patients_new_ids_is_not_added(workspace, tmp_path):
+    layout = tmp_path / "new.yaml"
+    layout.write_text("based_on: native\ncolumns:\n  patient_id: Number\n")
+    sent = quarter().assign(Number=lambda table: "n" + table["patient_id"]).drop(columns="patient_id")
+    with pytest.raises(ExportRefusedError, match="patients_return"):
+        workspace.add("harbour", sent, layout=layout, as_of=NEXT, update=True)

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from ivfml.data import deliveries
 from ivfml.data.checks.dating import latest_date
 from ivfml.data.checks.rules import judge_plainly
 from ivfml.data.checks.screening import screen
-from ivfml.data.delivery_rules import Changes, Update
+from ivfml.data.deliveries import Delivery, deletions, merge, read_delivery
+from ivfml.data.delivery_rules import Changes
 from ivfml.data.export import Export
-from ivfml.data.layouts.assembly import read_draft
-from ivfml.data.layouts.layout import BUILT_IN, extra_columns, layout_text, load_layout
-from ivfml.data.quality import Handling, Quality
+from ivfml.data.intake import Arrival, Known, RuleBrokenError, Taken
+from ivfml.data.layouts.draft import Draft
+from ivfml.data.layouts.layout import BUILT_IN, Layout, extra_columns, layout_text, load_layout
 from ivfml.data.read.source import File, Source, read_sources
 from ivfml.data.redaction import Redactor, Traces
-from ivfml.data.settings import SLIPS
 from ivfml.errors import ExportRefusedError, IvfmlError, UsageError
 from ivfml.frozen import Frozen
 from ivfml.operations import events
@@ -26,10 +25,7 @@ from ivfml.operations.exports.disagreements import require_caught_up
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.workspace import changes
 from ivfml.workspace.manifest import DELETIONS, Sent, StoredDelivery, stored_as
-from ivfml.workspace.snapshot import Snapshot
-
-_MUCH_LONGER = 1.25
-_MANY_CONFLICTS = 10
+from ivfml.workspace.snapshot import Snapshot, StoredExport
 
 
 class Added(Frozen):
@@ -57,10 +53,9 @@ def add(
     update: bool = False,
     delete: Sequence[str] = (),
 ) -> Added:
-    """Version an export. With no layout given the clinic keeps its last, and with no date the same files keep theirs.
+    """Version a whole export or, with `update`, a delivery. The files may be on disk or in memory.
 
-    A whole export that breaks a rule is added with a warning, unless the rule points to a wrong name, file or date.
-    An update that breaks one is not added, since every later update would build on it.
+    With no layout given the clinic keeps its last, and with no date the same files keep theirs.
     """
     changes.check_name(clinic)
     workspace.require_active(clinic, may_be_new=True)
@@ -77,7 +72,7 @@ def add(
         require_caught_up(workspace, snapshot, clinic)
         intake = _Intake(workspace, snapshot, clinic, files, layout)
         try:
-            sent, found, summary = intake.update(as_of, delete) if update else intake.whole(as_of)
+            sent, taken = intake.delivery(as_of, delete) if update else intake.whole(as_of)
         except ExportRefusedError as refusal:
             raise ExportRefusedError(f"{refusal} Nothing was added.") from None
         while workspace.is_retracted(sent):
@@ -85,6 +80,7 @@ def add(
         dated = f" as of {sent.as_of}" if sent.as_of else ""
         message = f"Add {'a delivery' if update else 'an export'} of {clinic}{dated}"
         changed = changes.set_exports(workspace.root, workspace.store, {clinic: sent}, message, intake.sources)
+    found = taken.quality
     stale = quality.why_stale(workspace, sent, found) if found.accepted else ""
     dropped = intake.erased and f"Dropped {intake.erased} erased patient(s). Ask the clinic to stop sending them."
     return Added(
@@ -95,8 +91,8 @@ def add(
         rows=found.rows_in,
         as_of=found.as_of,
         refusals=found.refusals,
-        warnings=list(filter(None, [stale, dropped])),
-        changes=summary,
+        warnings=list(filter(None, [stale, dropped, *(taken.warnings if changed else ())])),
+        changes=taken.changes,
     )
 
 
@@ -134,99 +130,89 @@ class _Intake:
         self.erased = len(traces.keys)
         return [Source(each.name, redactor.redact(each, traces)) for each in sources] if traces != Traces() else sources
 
-    def whole(self, as_of: date | None) -> tuple[Sent, Quality, None]:
+    def whole(self, as_of: date | None) -> tuple[Sent, Taken]:
         present, files = self.present, stored_as(self.sources)
-        sent = Sent(
-            clinic=self.clinic,
-            files=files,
-            layout=self.layout,
-            as_of=as_of,
-            formerly=present.formerly if present else (),
-        )
+        formerly = present.formerly if present else ()
+        sent = Sent(clinic=self.clinic, files=files, layout=self.layout, as_of=None, formerly=formerly)
         if as_of is None and present and sorted(sent.hashes.split()) == sorted(present.hashes.split()):
-            sent = sent.model_copy(update={"as_of": present.as_of})
-        draft = read_draft(self.sources, self.mapping, self.extras, self.settings.limits)
-        previous = self._previous(sent)
-        # Reading every other clinic takes long, and the usual next export is told by its own history.
-        others = self._others() if previous is None or len(draft) > _MUCH_LONGER * len(previous.cycles) else ()
-        found = screen(draft, judge_plainly, self.settings, sent.as_of, previous, others=others).quality
-        refusals = [problem for problem in found.problems if problem.action is Handling.REFUSE]
-        if slips := [problem.message() for problem in refusals if problem.rule in SLIPS]:
-            back = f" If the mistake was the previous export, `ivfml retract {self.clinic}` takes that back."
-            raise ExportRefusedError(" ".join(slips) + back * any(each.rule == "same_clinic" for each in refusals))
-        for problem in found.problems:
-            if problem.rule == "cycle_id.unique" and len(problem.rows) > 1 and problem.count >= _MANY_CONFLICTS:
-                raise ExportRefusedError(
-                    f"{' and '.join(problem.rows)} give different rows for the same cycles. If one is a later "
-                    "delivery, add the earlier file first, and then that one with --update."
-                )
-        return sent, found, None
+            as_of = present.as_of
+        return self._take_in(sent, Arrival(self._read(self.sources, self.mapping), as_of))
 
-    def update(self, as_of: date | None, delete: Sequence[str]) -> tuple[Sent, Quality, Changes | None]:
+    def delivery(self, as_of: date | None, delete: Sequence[str]) -> tuple[Sent, Taken]:
         if (present := self.present) is None:
             raise UsageError(f"{self.clinic} has no export to update. Add its whole history first, without --update.")
-        sent, limits = present.sent, self.settings.limits
-        drafts = reading.drafts(self.workspace.store, present)
-        history = deliveries.merge(drafts)
-        dated = present.as_of or latest_date(history)
-
-        def with_delivery(sources: Sequence[Source], layout: str) -> Sent:
-            delivery = StoredDelivery(files=stored_as(sources, beside=sent.all_files), layout=layout)
-            return sent.model_copy(update={"updates": (*sent.updates, delivery)})
-
-        new = []
-        had = {self.workspace.store.current(file).md5 for file in present.all_files}
-        if not had >= {file.md5 for file in stored_as(self.sources)}:
-            sent = with_delivery(self.sources, self.layout)
-            new.append(deliveries.read_update(deliveries.Delivery(self.sources, self.mapping), self.extras, limits))
-        if delete:
-            known = set(history["cycle_id"].to_pylist())
-            if unknown := [str(place) for place, each in enumerate(delete, 1) if each not in known]:
-                raise UsageError(
-                    f"{self.clinic} has no cycle with the id given to --delete (number {', '.join(unknown)})."
-                )
-            listed = deliveries.deletions(delete)
-            sent = with_delivery([listed], DELETIONS)
-            self.sources.append(listed)
-            new.append(deliveries.read_update(deliveries.Delivery([listed], None), self.extras, limits))
-        updates = [Update(history, each) for each in new]
-        merged = deliveries.merge([*drafts, *new])
-
-        if as_of and as_of > dated and not new:
+        drafts, at = reading.drafts(self.workspace.store, present), self._place(present)
+        stored = [StoredDelivery(files=each.files, layout=each.layout) for each in present.deliveries]
+        reread = at is not None and at < len(stored)
+        if at is not None:
+            files = stored[at].files if reread else stored_as(self.sources, beside=present.all_files)
+            stored[at : at + 1] = [StoredDelivery(files=files, layout=self.layout)]
+            drafts[at : at + 1] = [self._read(self.sources, self.mapping)]
+        elif as_of and not delete and as_of > (present.as_of or latest_date(merge(drafts))):
             # Under a later date, the same files' pending outcomes would come to look lost.
             raise ExportRefusedError(
                 f"{self.clinic} has sent these very files before. Check that they are the new ones."
             )
-        if as_of and as_of < dated:
-            if any(each.replaced.any() for each in updates):
-                raise ExportRefusedError(
-                    f"This delivery is dated {as_of} and the history {dated}, so older rows would replace newer ones. "
-                    f"Correct --as-of or, if the history's date is wrong, run `ivfml retract {self.clinic}`."
+        if delete:
+            known = set(merge(drafts)["cycle_id"].to_pylist())
+            if unknown := [str(place) for place, each in enumerate(delete, 1) if each not in known]:
+                raise UsageError(
+                    f"{self.clinic} has no cycle with the id given to --delete (number {', '.join(unknown)})."
                 )
-            as_of = None
-        if as_of or latest_date(merged) > dated:
-            sent = sent.model_copy(update={"as_of": as_of})
-        gauges = [gauge for each in updates for gauge in each.gauges(dated)]
-        previous = self._previous(sent)
-        found = screen(
-            merged, judge_plainly, self.settings, sent.as_of, previous, lambda run: run.weigh(gauges)
-        ).quality
-        if (
-            found.refusals
-            and not screen(history, judge_plainly, self.settings, present.as_of, previous).quality.accepted
-        ):
-            raise ExportRefusedError(
-                f"The present export of {self.clinic} is refused, and this would build on it. Take it back with "
-                f"`ivfml retract {self.clinic}`, and add this again."
-            )
-        if found.refusals:
-            raise ExportRefusedError(" ".join(found.refusals))
-        return sent, found, Changes.total([each.changes() for each in updates]) if updates else None
+            self.sources.append(deletions(delete))
+            beside = [file for each in stored for file in each.files]
+            stored.append(StoredDelivery(files=stored_as(self.sources[-1:], beside), layout=DELETIONS))
+        # With nothing new, an empty list of deletions arrives.
+        drafts += [self._read([deletions(delete)], None)] if delete or at is None else []
+        first = len(drafts) - 1 if at is None else at
+        as_of = as_of or (present.as_of if reread else None)
+        arrival = Arrival(drafts[first], as_of, drafts[:first], present.as_of, drafts[first + 1 :], reread)
+        sent = present.sent.model_copy(update={"layout": stored[0].layout, "updates": tuple(stored[1:])})
+        sent, taken = self._take_in(sent, arrival)
+        if taken.changes and at is not None:
+            deleted = taken.changes.deleted + len(set(delete))
+            return sent, taken._replace(changes=taken.changes.model_copy(update={"deleted": deleted}))
+        return sent, taken if delete else taken._replace(changes=None)
 
-    def _previous(self, sent: Sent) -> Export | None:
-        if before := quality.accepted_before(self.workspace, sent):
-            with suppress(IvfmlError):
-                return reading.unchecked(self.workspace.store, before, once_accepted=True)
+    def _place(self, present: StoredExport) -> int | None:
+        """Where the files go among the deliveries: last if new, back if their layout is corrected, or else nowhere."""
+        given = {file.md5 for file in stored_as(self.sources)}
+        had = [{self.workspace.store.current(file).md5 for file in each.files} for each in present.deliveries]
+        if not given <= set().union(*had):
+            return len(had)
+        layouts = {each.layout for each, files in zip(present.deliveries, had, strict=True) if files & given}
+        if self.named_layout is None or layouts <= {self.layout}:
+            return None
+        if given not in had:
+            raise UsageError("To correct a delivery's layout, give all of its files again, and no others.")
+        return had.index(given)
+
+    def _read(self, sources: Sequence[Source], layout: Layout | None) -> Draft:
+        return read_delivery(Delivery(sources, layout), self.extras, self.settings.limits)
+
+    def _take_in(self, sent: Sent, arrival: Arrival) -> tuple[Sent, Taken]:
+        present, before = self.present, quality.accepted_before(self.workspace, sent)
+        if builds_on := bool(arrival.onto) and not arrival.reread:
+            rows = screen(merge(arrival.onto), judge_plainly, self.settings, arrival.onto_as_of, regardless=True).export
+        else:
+            rows = self._rows(present)
+        accepted = rows if before and present and before.digest == present.digest else self._rows(before)
+        try:
+            taken = arrival.take_in(self.settings, Known(rows, accepted, self._others()))
+        except RuleBrokenError as refusal:
+            retract, dated = f"`ivfml retract {self.clinic}`", arrival.onto_as_of
+            if builds_on and not screen(merge(arrival.onto), judge_plainly, self.settings, dated, accepted).export:
+                raise ExportRefusedError(
+                    f"The present export of {self.clinic} is refused, and this would build on it. Take it back with "
+                    f"{retract}, and add this again."
+                ) from None
+            back = f" If the mistake was the previous export, {retract} takes that back."
+            raise ExportRefusedError(f"{refusal}{back * ('same_clinic' in refusal.rules)}") from None
+        return sent.model_copy(update={"as_of": taken.as_of}), taken
+
+    def _rows(self, export: StoredExport | None) -> Export | None:
+        with suppress(IvfmlError):
+            return reading.unchecked(self.workspace.store, export, once_accepted=True) if export else None
         return None
 
     def _others(self) -> Iterator[tuple[str, Export]]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from ivfml.data.accepted import rebuild_export
 from ivfml.data.checks.rules import judge_plainly
 from ivfml.data.checks.screening import screen
-from ivfml.data.deliveries import Delivery, merge, read_each
+from ivfml.data.deliveries import Delivery, merge, read_delivery
 from ivfml.data.export import Export
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.layouts.layout import Layout, load_layout
@@ -37,7 +37,9 @@ def fetch(store: Store, export: StoredExport) -> tuple[list[Source], Layout, lis
 
 
 def drafts(store: Store, export: StoredExport) -> list[Draft]:
-    return read_each(*fetch(store, export), export.extra_columns, export.checks.limits)
+    sources, layout, updates = fetch(store, export)
+    deliveries = Delivery(sources, layout), *updates
+    return [read_delivery(each, export.extra_columns, export.checks.limits) for each in deliveries]
 
 
 def unchecked(store: Store, export: StoredExport, *, once_accepted: bool = False) -> Export:
@@ -75,9 +77,13 @@ def _rebuilt(store_json: str, check_json: str) -> Export:
         # The findings go by position, and an erasure has moved the rows.
         return _prepared(unchecked(store, export), export)
     sources, layout, updates = fetch(store, export)
-    rebuilt = rebuild_export(
-        sources, layout, check.findings, extra_columns=export.extra_columns, settings=export.checks, updates=updates
-    )
+    try:
+        rebuilt = rebuild_export(
+            sources, layout, check.findings, extra_columns=export.extra_columns, settings=export.checks, updates=updates
+        )
+    except ExportRefusedError:
+        # The release that made the findings read other rows from these files.
+        rebuilt = unchecked(store, export, once_accepted=True)
     return _prepared(rebuilt, export)
 
 
