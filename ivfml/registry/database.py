@@ -51,19 +51,30 @@ NOTES = _table(
 # How far through the decisions each target, MLflow or the webhook, has been told.
 TOLD = _table("mirrored", *_text("target"), sql.Column("decision", sql.Integer, nullable=False))
 
-APPEND_ONLY = {
-    "sqlite": [
-        f"CREATE TRIGGER IF NOT EXISTS {{table}}_no_{change} BEFORE {change} ON {{table}} "
-        "BEGIN SELECT RAISE(ABORT, 'the promotion record is append-only'); END"
-        for change in ("update", "delete")
-    ],
-    "postgresql": [
-        "CREATE OR REPLACE FUNCTION ivfml_append_only() RETURNS trigger LANGUAGE plpgsql AS "
-        "$$ BEGIN RAISE EXCEPTION 'the promotion record is append-only'; END $$",
-        "CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
-        "EXECUTE FUNCTION ivfml_append_only()",
-    ],
-}
+
+def _append_only(table: sql.Table, dialect: str) -> list[str]:
+    """The statements that make the database refuse to change or delete the table's rows."""
+    why = "'the promotion record is append-only'"
+    if dialect == "postgresql":
+        return [
+            "CREATE OR REPLACE FUNCTION ivfml_append_only() RETURNS trigger LANGUAGE plpgsql AS "
+            f"$$ BEGIN RAISE EXCEPTION {why}; END $$",
+            f"CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+            "EXECUTE FUNCTION ivfml_append_only()",
+        ]
+    # REPLACE deletes the row in its way without firing the trigger on DELETE.
+    keys = [each for each in table.constraints if isinstance(each, sql.PrimaryKeyConstraint | sql.UniqueConstraint)]
+    same = sorted(" AND ".join(f"{column.name} = NEW.{column.name}" for column in key) for key in keys)
+    taken = " OR ".join(f"EXISTS (SELECT 1 FROM {table} WHERE {each})" for each in same)
+    return [
+        f"CREATE TRIGGER IF NOT EXISTS {table}_no_{change} BEFORE {change} ON {table} {when} "
+        f"BEGIN SELECT RAISE(ABORT, {why}); END"
+        for name, change, when in (
+            ("update", "UPDATE", ""),
+            ("delete", "DELETE", ""),
+            ("replace", "INSERT", f"WHEN {taken}"),
+        )
+    ]
 
 
 class RecordUnavailableError(WorkspaceError):
@@ -102,6 +113,9 @@ class Database:
     def writing(self) -> Iterator[sql.Connection]:
         """One transaction. Rows of an earlier format are valid in this one, so the first only marks the change."""
         with self.engine.begin() as connection:
+            if connection.dialect.name == "sqlite":
+                # An earlier release made fewer triggers.
+                _guard(connection)
             if connection.execute(sql.select(sql.func.max(FORMATS.c.format))).scalar_one() < FORMAT:
                 connection.execute(FORMATS.insert().values(format=FORMAT))
             yield connection
@@ -150,10 +164,14 @@ class Database:
         """Every step can be repeated and the format comes last, so a kill half-way does no harm."""
         with self.lock("create"), self.engine.begin() as connection:
             SCHEMA.create_all(connection)
-            for table in SCHEMA.tables:
-                for statement in APPEND_ONLY[self.engine.dialect.name]:
-                    connection.exec_driver_sql(statement.format(table=table))
+            _guard(connection)
             connection.execute(FORMATS.insert().values(format=FORMAT))
+
+
+def _guard(connection: sql.Connection) -> None:
+    for table in SCHEMA.tables.values():
+        for statement in _append_only(table, connection.dialect.name):
+            connection.exec_driver_sql(statement)
 
 
 def _engine(url: str | None, state: Path, patience: int | None) -> sql.Engine:

@@ -9,7 +9,17 @@ from pathlib import Path, PurePosixPath
 
 from ivfml.data.read.source import Source
 from ivfml.errors import UsageError, WorkspaceError
-from ivfml.workspace import earlier_exports, folder, git, params, privacy, services, store, working_copies
+from ivfml.workspace import (
+    applied_trial,
+    earlier_exports,
+    folder,
+    git,
+    params,
+    privacy,
+    services,
+    store,
+    working_copies,
+)
 from ivfml.workspace.folder import DATA, EARLIER, EXPORTS, METRICS, SUITES
 from ivfml.workspace.manifest import Sent, data_path, is_layout, is_part_of_export, pointed_at, stored_as
 from ivfml.workspace.snapshot import VERSIONED, is_suite
@@ -92,19 +102,28 @@ def set_exports(
                 {data_path(clinic, file.name): (clinic, files.current(file)) for file in sent.all_files} if sent else {}
             )
         pointers = [f"{path}.dvc" for path in copies]
-        for path, file in earlier_exports.wanted(root, files, exports).items():
+        tracked = earlier_exports.tracked(root)
+        earlier = earlier_exports.wanted(root, files, tracked, exports)
+        files.protect(map(files.current, (*tracked.values(), *earlier.values())))
+        for path, file in earlier.items():
             texts[f"{path}.dvc"] = earlier_exports.pointer(file)
             copies |= {path: (EARLIER, file)} if files.has(file) and not (root / path).exists() else {}
         _, committed = git.read(root, "HEAD", [f"{EXPORTS}/{clinic}/" for clinic in (*exports, EARLIER)])
         gone = [path for path in committed if is_part_of_export(path) and path not in (*texts, *pointers)]
         gone_copies = [path.removesuffix(".dvc") for path in gone if path.endswith(".dvc")]
-        stale = [path for path, (_, file) in copies.items() if not working_copies.holds(root / path, file)]
 
+        # Where case is ignored, a file that goes may share its name with one that comes. So it goes first.
+        going = {path.casefold() for path in gone_copies}
+        stale = [
+            path
+            for path, (_, file) in copies.items()
+            if path.casefold() in going or not working_copies.holds(root / path, file)
+        ]
         folder.write_whole(mark, "\n".join([*texts, *pointers, *gone, *gone_copies, *stale]).encode())
-        for path in stale:
-            folder.write_whole(root / path, files.fetch(*copies[path]))
         for path in (*gone, *gone_copies):
             folder.remove(root / path)
+        for path in stale:
+            folder.write_whole(root / path, files.fetch(*copies[path]))
         for path, text in texts.items():
             folder.write_whole(root / path, text.encode())
         if untracked := [
@@ -112,7 +131,7 @@ def set_exports(
         ]:
             store.track(root, folder.state(root) / "dvc", untracked)
         privacy.close_exports(root)
-        changed = git.commit(root, [*texts, *pointers, *gone], message)
+        changed = git.commit(root, [*texts, *pointers], message, gone)
         for clinic in (*exports, EARLIER):
             for empty in (root / EXPORTS / clinic / DATA, root / EXPORTS / clinic):
                 with suppress(OSError):
@@ -156,6 +175,7 @@ def commit_services(root: Path, addresses: services.Services) -> None:
 
 def _commit_settings(root: Path) -> bool:
     git.require_branch(root)
+    applied_trial.settle(root)
     if (root / folder.MARKER).read_text(encoding="utf-8").strip() != str(folder.FORMAT):
         # Every file of an earlier format is valid in this one. The mark stops an earlier release from misreading ours.
         folder.write_whole(root / folder.MARKER, f"{folder.FORMAT}\n".encode())
@@ -177,7 +197,10 @@ def _relative(root: Path, paths: Sequence[Path]) -> list[str]:
 
 @contextmanager
 def writing(root: Path) -> Iterator[Path]:
-    """Hold the write lock, and yield a file. Paths listed in it are restored if the write does not finish."""
+    """Hold the write lock, and yield a file. Paths listed in it are restored if the write does not finish.
+
+    First it mends what a killed writer, or git's and DVC's own commands, have left.
+    """
     from filelock import FileLock
 
     mark = folder.state(root) / "git.writing"
@@ -185,6 +208,12 @@ def writing(root: Path) -> Iterator[Path]:
         if mark.exists():
             # Git's own locks outlive a killed process.
             git.unlock(root)
+        git.join_index(root)
+        store.Store.of(root).recover()
+        if mark.exists():
+            _put_back(root, mark)
+        if outdated := applied_trial.outdated(root):
+            folder.write_whole(mark, "\n".join(outdated).encode())
             _put_back(root, mark)
         mark.touch()
         try:
@@ -212,6 +241,8 @@ def _put_back(root: Path, mark: Path) -> None:
             elif pointer := committed.get(f"{path}.dvc"):
                 with suppress(FileNotFoundError):
                     folder.write_whole(root / path, (cache / pointed_at(path, pointer.decode()).address).read_bytes())
-        git.stage(root, [path for path in paths if path in committed or not (root / path).exists()])
+        git.stage(
+            root, [path for path in paths if path in committed], [path for path in paths if path not in committed]
+        )
         privacy.close_exports(root)
     mark.unlink()

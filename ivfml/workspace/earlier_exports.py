@@ -1,6 +1,6 @@
 """exports/_earlier: the files of earlier exports, which DVC goes on tracking.
 
-`dvc gc -w` deletes whatever no pointer in the checkout names, and a plain `dvc push` leaves it out.
+What no pointer in the checkout names is left out of a plain `dvc push`, and deleted from the remote by `dvc gc -w -c`.
 """
 
 from collections.abc import Mapping
@@ -25,9 +25,11 @@ def tracked(root: Path) -> dict[str, StoredFile]:
     }
 
 
-def wanted(root: Path, store: Store, changed: Mapping[str, Sent | None]) -> dict[str, StoredFile]:
+def wanted(
+    root: Path, store: Store, tracked_now: Mapping[str, StoredFile], changed: Mapping[str, Sent | None]
+) -> dict[str, StoredFile]:
     """The earlier files, by path, once these clinics' exports have changed. One that is already lost is left out."""
-    before = {path: store.current(file) for path, file in tracked(root).items()}
+    before = {path: store.current(file) for path, file in tracked_now.items()}
     current = {file.md5 for path, file in before.items() if path.split("/")[1] not in (*changed, EARLIER)}
     current |= {store.current(file).md5 for sent in changed.values() if sent for file in sent.all_files}
     ever = (store.current(file) for sent, _ in history.exports(root) for file in sent.all_files)

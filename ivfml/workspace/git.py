@@ -2,7 +2,9 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from dulwich.errors import NotTreeError
@@ -60,9 +62,23 @@ def require_branch(root: Path) -> None:
             )
 
 
-def stage(root: Path, paths: Iterable[str]) -> None:
+def stage(root: Path, paths: Iterable[str], removed: Iterable[str] = ()) -> None:
+    """The `removed` are not looked for on disk. Where case is ignored, another file may answer to the name."""
     with Repo(root) as repo:
         repo.get_worktree().stage([path.encode() for path in paths])
+        index = repo.open_index()
+        if listed := [path.encode() for path in removed if path.encode() in index]:
+            for path in listed:
+                del index[path]
+            index.write()
+
+
+def join_index(root: Path) -> None:
+    """Neither dulwich nor DVC reads a split index. Only the git program makes one, so it is there to undo that."""
+    if any((root / ".git").glob("sharedindex.*")):
+        with suppress(FileNotFoundError):
+            joining = ["git", "-c", "core.splitIndex=false", "update-index", "--no-split-index"]
+            subprocess.run(joining, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=False)
 
 
 def unlock(root: Path) -> None:
@@ -77,16 +93,17 @@ def on_disk(root: Path, paths: Iterable[str]) -> dict[str, bytes | None]:
     }
 
 
-def commit(root: Path, paths: Iterable[str], message: str) -> bool:
+def commit(root: Path, paths: Iterable[str], message: str, removed: Iterable[str] = ()) -> bool:
     """Commit these paths as they are on disk, and nothing else that is staged. False if none had changed."""
     with Repo(root) as repo:
-        tree, changed = _changed_tree(repo, repo.refs.follow(HEADREF)[1], on_disk(root, paths))
+        contents = on_disk(root, paths) | dict.fromkeys(removed)
+        tree, changed = _changed_tree(repo, repo.refs.follow(HEADREF)[1], contents)
         if not changed:
             return False
-        worktree = repo.get_worktree()
         try:
-            worktree.stage(changed)
-            worktree.commit(f"{message}\n".encode(), tree=tree, no_verify=True, sign=False)
+            gone = [path for path in changed if contents[path] is None]
+            stage(root, [path for path in changed if contents[path] is not None], gone)
+            repo.get_worktree().commit(f"{message}\n".encode(), tree=tree, no_verify=True, sign=False)
         except FileLocked as locked:
             lock = os.fsdecode(locked.lockfilename)
             raise WorkspaceError(f"Git is locked. If no git command is running, delete {lock} and try again.") from None
@@ -106,7 +123,7 @@ def draft(root: Path, base: str, contents: Mapping[str, bytes | None]) -> str:
 
 def _changed_tree(
     repo: Repo, base: ObjectID | None, contents: Mapping[str, bytes | None]
-) -> tuple[ObjectID, list[bytes]]:
+) -> tuple[ObjectID, list[str]]:
     store = repo.object_store
     parent = store[parse_commit(repo, base).tree] if base else Tree()
     assert isinstance(parent, Tree)
@@ -118,4 +135,5 @@ def _changed_tree(
             if blob:
                 store.add_object(blob)
             changes.append((path.encode(), REGULAR_FILE if blob else None, blob.id if blob else None))
-    return commit_tree_changes(store, parent, changes) if changes else parent.id, [path for path, _, _ in changes]
+    tree = commit_tree_changes(store, parent, changes) if changes else parent.id
+    return tree, [path.decode() for path, _, _ in changes]

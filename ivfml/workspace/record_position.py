@@ -5,8 +5,9 @@ had come is kept apart from it, in git's own folder.
 """
 
 import json
+import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ivfml.errors import WorkspaceError
@@ -33,7 +34,7 @@ def require_whole(root: Path, position: Callable[[], int], *, shared: bool) -> N
     reached = position()
     signs = [FILE] if reached < seen else []
     # Release 0.1.0 kept no count, but its retrainings left these.
-    if not reached and trained and (shared or (root / MLFLOW).exists()):
+    if not reached and trained and (shared or _has_models(root / MLFLOW)):
         signs.append(METRICS if shared else MLFLOW)
     if signs:
         raise WorkspaceError(
@@ -49,6 +50,13 @@ def has_results(root: Path) -> bool:
     """Whether a retraining has committed results, here or in the workspace that this was cloned from."""
     with suppress(OSError, ValueError):
         return bool(json.loads((root / METRICS).read_bytes()))
+    return False
+
+
+def _has_models(database: Path) -> bool:
+    """An empty one is no sign: `doctor` and MLflow's own commands make one in a fresh clone."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as connection:
+        return bool(connection.execute("SELECT 1 FROM model_versions LIMIT 1").fetchone())
     return False
 
 

@@ -4,7 +4,7 @@ import hashlib
 import io
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +14,9 @@ from ivfml.errors import WorkspaceError
 from ivfml.frozen import Frozen
 from ivfml.workspace.folder import UNFINISHED, remove, write_whole
 
-_OBJECTS, _MD5_DIGITS = "files/md5", 32
-_SPARES = "erasing"
-"""A folder of the cache that `dvc gc` leaves alone."""
+_OBJECTS, _MD5 = "files/md5", "[0-9a-f]" * 32
+_SPARES = "spares"
+"""A folder of the cache with a second name for each export's file, which `dvc gc` leaves alone."""
 _WHERE_A_REMOTE_IS = (
     *("url", "endpointurl", "region", "use_ssl", "ssl_verify", "listobjects", "version_aware"),
     *("account_name", "projectname", "port", "user"),
@@ -62,15 +62,18 @@ class Store(Frozen):
 
     @classmethod
     def of(cls, root: Path, replaced: dict[str, StoredFile] | None = None) -> Self:
-        from dvc.config import Config
-
-        config = Config(str(root / ".dvc"))
+        config = _config(root)
         name = config["core"].get("remote")
         return cls(
             cache=config["cache"].get("dir") or root / ".dvc" / "cache",
             remote=dict(config["remote"][name]) if name in config["remote"] else None,
             replaced=replaced or {},
         )
+
+    def at_other_remotes(self, root: Path) -> dict[str, Self]:
+        """This store with each remote but the default, by its name."""
+        remotes = {name: dict(each) for name, each in _config(root)["remote"].items()}
+        return {name: self.model_copy(update={"remote": each}) for name, each in remotes.items() if each != self.remote}
 
     def current(self, file: StoredFile) -> StoredFile:
         return current(file, self.replaced)
@@ -96,7 +99,7 @@ class Store(Frozen):
 
     def has(self, file: StoredFile) -> bool:
         """Whether it is in this machine's cache."""
-        return (self.cache / file.address).is_file()
+        return (self.cache / file.address).is_file() or (self.cache / _SPARES / file.md5).is_file()
 
     def without_credentials(self) -> Self:
         """For a worker on another machine, which reaches the remote with credentials of its own."""
@@ -111,29 +114,19 @@ class Store(Frozen):
         cached = self.cache / file.address
         if not (cached.is_file() and file.matches(cached.read_bytes())):
             write_whole(cached, content)
+            remove(self.cache / _SPARES / file.md5)
+        self.protect([file])
         return file
 
-    def keep_with_spare(self, name: str, content: bytes) -> StoredFile:
-        """For a replacement, which `dvc gc` would delete until a commit points at it."""
-        file = self.keep(name, content)
-        write_whole(self.cache / _SPARES / file.md5, content)
-        return file
+    def protect(self, files: Iterable[StoredFile]) -> None:
+        """Put these beyond the reach of `dvc gc`."""
+        for file in files:
+            _link(self.cache / file.address, self.cache / _SPARES / file.md5)
 
-    def spares(self) -> list[StoredFile]:
-        """The replacements of an erasure that is in the record and was not finished."""
-        files = {self.current(file) for file in self.replaced.values()}
-        return [file for file in files if (self.cache / _SPARES / file.md5).is_file()]
-
-    def restore_from_spares(self) -> None:
-        for file in self.spares():
-            self.keep(file.name, self.fetch("An erasure", file))
-            if self.remote:
-                self.push("An erasure", file)
-
-    def remove_spares(self, *, but: Sequence[StoredFile] = ()) -> None:
-        for path in (self.cache / _SPARES).glob("*"):
-            if path.name not in {file.md5 for file in but}:
-                remove(path)
+    def recover(self) -> None:
+        """Bring back what `dvc gc` has deleted, so that DVC's own commands find it too."""
+        for spare in self.cache.glob(f"{_SPARES}/{_MD5}"):
+            _link(spare, self.cache / _unnamed(spare.name).address)
 
     def is_pushed(self, clinic: str, file: StoredFile) -> bool:
         file = self.current(file)
@@ -158,17 +151,22 @@ class Store(Frozen):
                     [path.replace("\\", "/") for path in filesystem.find(folder)] if filesystem.exists(folder) else []
                 )
         hashes = {"".join(path.split("/")[-2:]) for path in paths}
-        return [StoredFile(name=md5, md5=md5, size=0) for md5 in sorted(hashes) if len(md5) == _MD5_DIGITS]
+        return [_unnamed(md5) for md5 in sorted(hashes) if re.fullmatch(_MD5, md5)]
 
     def remove_replaced(self, *, remote: bool) -> None:
-        """Delete the originals of the replaced files, and what a killed writer left in the cache."""
-        originals = [StoredFile(name=md5, md5=md5, size=0) for md5 in self.replaced]
-        for cached in (*(self.cache / file.address for file in originals), *self.cache.rglob(f"*{UNFINISHED}")):
-            remove(cached)
-        self.remove_spares(but=self.spares())
+        """Delete the originals of the replaced files, and what a killed writer left in the cache.
+
+        A remote gets the replacement of each original that it has, and no other.
+        """
+        originals = list(map(_unnamed, self.replaced))
+        spares = [path for path in self.cache.glob(f"*/{_MD5}") if path.name in self.replaced]
+        for copy in (*spares, *(self.cache / file.address for file in originals), *self.cache.rglob(f"*{UNFINISHED}")):
+            remove(copy)
         for file in originals if remote and self.remote else ():
             with self._on_remote("an erasure", file.address) as (filesystem, path):
                 if filesystem.exists(path):
+                    if self.has(self.current(file)):
+                        self.push("An erasure", file)
                     filesystem.rm_file(path)
 
     def _download(self, clinic: str, file: StoredFile) -> bytes | None:
@@ -190,6 +188,26 @@ class Store(Frozen):
                 yield filesystem, filesystem.join(folder, address)
         except Exception as error:  # Each kind of remote has errors of its own.
             raise UnavailableError(f"The DVC remote cannot be used for {what} ({type(error).__name__}).") from None
+
+
+def _config(root: Path) -> Any:
+    from dvc.config import Config
+
+    return Config(str(root / ".dvc"))
+
+
+def _unnamed(md5: str) -> StoredFile:
+    return StoredFile(name=md5, md5=md5, size=0)
+
+
+def _link(source: Path, target: Path) -> None:
+    """A hard link takes no room. A disk that has none gets a copy."""
+    if source.is_file() and not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            target.hardlink_to(source)
+        except OSError:
+            write_whole(target, source.read_bytes())
 
 
 def create(root: Path, site: Path) -> None:

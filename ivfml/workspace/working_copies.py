@@ -19,7 +19,7 @@ def keep_edited(root: Path, store: Store, clinic: str, incoming: Sequence[Source
     """Refuse to go on if a file's content is neither in the store nor being added."""
     for path in _copies(root, clinic):
         file = StoredFile.of(path.name, content := path.read_bytes())
-        stored = file.md5 in store.replaced or (store.cache / file.address).exists()
+        stored = file.md5 in store.replaced or store.has(file)
         # Release 0.1.0 left the first part of a file here when the disk was full.
         if not stored and not any(source.data.startswith(content) for source in incoming):
             raise UsageError(

@@ -15,7 +15,7 @@ from ivfml.operations.upkeep import doctor
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
 from tests.clinics.years import LATER, MODEL, PARAMS, export
-from tests.platform.workspaces import environment
+from tests.platform.workspaces import environment, lose
 
 
 def run(root, *command):
@@ -68,7 +68,7 @@ def test_the_history_survives_gc_and_is_in_a_plain_push(workspace, thinned, tmp_
 
 
 def test_an_export_is_refused_while_the_one_before_it_is_lost(workspace, thinned):
-    (workspace.root / ".dvc/cache" / thinned.address).unlink()
+    lose(workspace.root, thinned)
     rule = f"lost_{thinned.md5[:8]}"
     with pytest.raises(WorkspaceError, match=f"cannot be compared with the previous one.*{thinned.md5}.*{rule}"):
         checked(workspace)

@@ -13,7 +13,7 @@ from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.frames import frame_source
 from ivfml.data.read.source import Source
-from ivfml.data.redaction import Redactor
+from ivfml.data.redaction import Redactor, Traces
 from ivfml.data.settings import Checks, Limits
 from ivfml.errors import IvfmlWarning, UsageError
 from ivfml.operations.clinics.erasing import BEYOND_REACH
@@ -76,7 +76,7 @@ FORMATS = {
 @pytest.mark.parametrize("kind", FORMATS)
 def test_she_leaves_a_file_of_any_format_and_nobody_else_changes(kind):
     source, redactor = Source("export", FORMATS[kind]()), Redactor([load_layout()], Limits())
-    traces = redactor.find([source], HER.casefold().__eq__)
+    traces = Traces.of({HER}, redactor.roster([source]))
     redacted = Source("export", redactor.redact(source, traces))
     assert holds(source.data, HER)
     assert not any(holds(redacted.data, word) for word in (HER, "Zoe", "cut short"))
@@ -93,7 +93,7 @@ def test_a_short_number_is_looked_for_only_among_the_ids():
     numbers = SMALL["patient_id"].factorize()[0]
     table = SMALL.assign(patient_id=[f"{number:04}" for number in numbers], note="", afc=12)
     source, redactor = Source("a.csv", table.to_csv(index=False).encode()), Redactor([load_layout()], Limits())
-    redacted = redactor.redact(source, redactor.find([source], "12".__eq__))
+    redacted = redactor.redact(source, Traces.of({"0012"}, redactor.roster([source])))
     assert redacted == table[numbers != 12].to_csv(index=False).encode() != source.data
 
 
@@ -116,7 +116,7 @@ def remote(workspace, tmp_path):
         config.write(f"    remote = shared\n['remote \"shared\"']\n    url = {(tmp_path / 'remote').as_posix()}\n")
     export("harbour").to_csv(tmp_path / "later.csv.gz", index=False)
     workspace.add("harbour", tmp_path / "later.csv.gz", as_of=LATER)
-    return shutil.copytree(workspace.root / ".dvc" / "cache", tmp_path / "remote")
+    return shutil.copytree(workspace.root / ".dvc/cache/files", tmp_path / "remote" / "files").parent
 
 
 def test_she_is_nowhere_and_everything_still_works(workspace, remote, tmp_path):
@@ -172,12 +172,12 @@ def test_dvc_gc_between_a_kill_and_the_second_run_loses_nothing(workspace, remot
     assert subprocess.run([sys.executable, "-c", KILLED, workspace.root, HER, *after]).returncode == 9
     store = OpenWorkspace.open(workspace.root, catch_up=False).store
     dvc(workspace, "gc", "--workspace", "--cloud", "--force")
-    assert [store.has(file) for file in store.replaced.values()] == [False, False]
+    assert [(store.cache / file.address).exists() for file in store.replaced.values()] == [False, False]
     # As a scheduled retraining would. It deletes this machine's originals.
     OpenWorkspace.open(workspace.root, catch_up=False).forget_erased()
     workspace.erase("harbour", HER, reason="Consent")
     assert all(store.has(file) and store.is_pushed("harbour", file) for file in store.replaced.values())
-    assert (files_with(HER, workspace.root, remote), store.spares()) == ([], [])
+    assert files_with(HER, workspace.root, remote) == []
     assert not workspace.backup(remote.parent / "saved.tar.gz").gaps
 
 

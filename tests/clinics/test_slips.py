@@ -173,9 +173,7 @@ def test_after_a_full_disk_the_same_add_works(workspace, monkeypatch, writes):
     before, commit = Snapshot.at(workspace.root), git.commit
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
         if writes == "commit":
-            patch.setattr(
-                git, "commit", lambda root, paths, text: fail() if "Add" in text else commit(root, paths, text)
-            )
+            patch.setattr(git, "commit", lambda *given: fail() if "Add" in given[2] else commit(*given))
         else:
             patch.setattr(Path, "write_bytes", filling)
         workspace.add("harbour", export("harbour"), as_of=LATER)

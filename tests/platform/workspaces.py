@@ -101,3 +101,9 @@ def retrained(tmp_path_factory):
 @pytest.fixture
 def workspace(retrained, tmp_path):
     return Path(shutil.copytree(retrained, tmp_path / "a copy"))
+
+
+def lose(root, file):
+    """Delete a stored file from DVC's cache, with its spare."""
+    for path in (root / ".dvc/cache").rglob(f"*{file.md5[2:]}"):
+        path.unlink()

@@ -18,6 +18,7 @@ from ivfml.operations.upkeep import backups, doctor, upgrading
 from ivfml.operations.upkeep.mlflow_agreement import disagreements
 from ivfml.services.ports import listen
 from ivfml.workspace.store import Store
+from tests.platform.workspaces import lose
 
 pytestmark = pytest.mark.xdist_group("team")
 
@@ -71,7 +72,7 @@ def test_a_back_up_overwrites_nothing_and_names_what_it_lacks(root, tmp_path):
         with pytest.raises(UsageError):
             backups.back_up(network, place)
     (_, file), *_ = stored_files(root, open_network(root).record)
-    (Store.of(root).cache / file.address).unlink()
+    lose(root, file)
     (gap,) = backups.back_up(network, tmp_path / "saved.tar.gz").gaps
     assert file.md5 in gap
     with pytest.raises(UsageError, match="not an empty folder"):
@@ -114,7 +115,7 @@ def test_doctor_finds_and_repairs_a_registry_that_was_changed_by_hand(root):
 
 def test_doctor_names_each_broken_part(root):
     (_, file), *_ = [each for each in stored_files(root, open_network(root).record) if each[0] == "lakeside"]
-    (Store.of(root).cache / file.address).unlink()
+    lose(root, file)
     (root / "params.yaml").write_text("sede: 1")
     with listen(0) as closed:
         nowhere = f"http://127.0.0.1:{closed.getsockname()[1]}"

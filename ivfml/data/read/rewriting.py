@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ivfml.data.read.cells import as_text
 from ivfml.data.read.files import OLD_EXCEL, PARQUET
 from ivfml.data.read.sheet import Sheet
 from ivfml.data.read.source import GZIP, ZIP, Source, as_utf8, is_workbook
@@ -45,15 +46,20 @@ def rewrite_within(source: Source, rewrite: Callable[[Source], bytes]) -> bytes:
         return source.data
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, data in rewritten.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            # The name of a file that was emptied may hold the words.
+            if data or not members[name]:
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
 
 
 def mentions(source: Source, words: re.Pattern[str]) -> bool:
     """Whether the words are anywhere in a plain file or workbook, such as in a comment that no table shows."""
     if source.data.startswith(PARQUET):
-        texts = (column.unique().to_pylist() for column in _parquet(source).columns if _is_text(column))
-        return any(words.search(str(text)) for column in texts for text in column)
+        table = _parquet(source)
+        values = (_stored(column) for column in table.columns if _may_hold_words(column.type))
+        described = [table.column_names, table.schema.metadata, [field.metadata for field in table.schema]]
+        # As text, since NaN is unequal to itself.
+        return any(repr(_cut(each, words)) != repr(each) for each in (described, *values))
     parts = [data for _, data in _members(source)] if source.data.startswith(ZIP) else [source.data]
     # Without its zero bytes, an id in UTF-16 reads as it does in UTF-8.
     return any(words.search(part.replace(b"\0", b"").decode(errors="replace")) for part in parts)
@@ -89,9 +95,31 @@ def _parquet(source: Source) -> pa.Table:
     return pyarrow.parquet.read_table(pa.BufferReader(source.data))
 
 
-def _is_text(column: pa.ChunkedArray) -> bool:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def _may_hold_words(kind: pa.DataType) -> bool:
+    return not (pa.types.is_temporal(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind))
+
+
+def _stored(column: pa.ChunkedArray) -> list[Any]:
+    """Its values, with those that only its dictionary still has."""
+    if pa.types.is_dictionary(column.type):
+        return [value for chunk in column.chunks for value in chunk.dictionary.to_pylist()]
+    return list((column if pa.types.is_nested(column.type) else column.unique()).to_pylist())
+
+
+def _cut(value: Any, words: re.Pattern[str]) -> Any:
+    """A cell's value without the words, at any depth. A number that is one of them goes blank."""
+    match value:
+        case str():
+            return words.sub("", value)
+        case bytes():
+            return words.sub("", value.decode("latin-1")).encode("latin-1")
+        case list() | tuple():
+            return type(value)(_cut(each, words) for each in value)
+        case dict():
+            return {key: _cut(each, words) for key, each in value.items()}
+        case int() | float() if value % 1 == 0 and words.fullmatch(as_text(value)):
+            return None
+    return value
 
 
 def _parquet_without(source: Source, removal: Removal) -> bytes:
@@ -99,38 +127,35 @@ def _parquet_without(source: Source, removal: Removal) -> bytes:
 
     table = _parquet(source)
     table = table.filter(~np.isin(np.arange(len(table)) + 1, list(removal.rows.get("", ()))))
-    # Text is built anew, since a dictionary of values would keep those of the rows that are gone.
+    # Columns are built anew, since a dictionary of values would keep those of the rows that are gone.
     columns = [
-        pa.array([text and removal.words.sub("", text) for text in column.to_pylist()], pa.large_string())
-        if _is_text(column)
-        else column
+        pa.array(_cut(column.to_pylist(), removal.words), column.type) if _may_hold_words(column.type) else column
         for column in table.columns
     ]
-    pyarrow.parquet.write_table(pa.table(columns, names=table.column_names), file := io.BytesIO())
+    pyarrow.parquet.write_table(pa.table(columns, names=_cut(table.column_names, removal.words)), file := io.BytesIO())
     return file.getvalue()
 
 
 def _workbook_without(source: Source, removal: Removal) -> bytes:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, CellError
     from xlsxwriter import Workbook
 
     original = CalamineWorkbook.from_filelike(io.BytesIO(source.data))
-    literal = {"strings_to_formulas": False, "strings_to_urls": False}
-    with Workbook(file := io.BytesIO(), {"in_memory": True, "remove_timezone": True, **literal}) as copy:
+    with Workbook(file := io.BytesIO(), {"in_memory": True, "remove_timezone": True}) as copy:
         copy.set_properties({"created": _LONG_AGO})
         dated = copy.add_format({"num_format": "yyyy-mm-dd"})
         for sheet in removal.sheets:
-            tab, gone = copy.add_worksheet(sheet.tab), set(removal.rows.get(sheet.tab, ()))
+            # A sheet that was named after her gets a number.
+            tab = copy.add_worksheet(None if removal.words.search(sheet.tab) else sheet.tab)
             grid = original.get_sheet_by_name(sheet.tab, load_merged_cells=False)
-            kept = (
-                (cells for number, cells in enumerate(grid.iter_rows(), 1) if number not in gone) if grid.start else ()
-            )
-            for row, cells in enumerate(kept):
-                for column, cell in enumerate(cells):
-                    _write(tab, row, column, removal.words.sub("", cell) if isinstance(cell, str) else cell, dated)
+            top, left = grid.start or (0, 0)
+            gone = set(removal.rows.get(sheet.tab, ()))
+            rows: list[Any] = grid.to_python(preserve_errors=True)
+            for row, cells in enumerate((each for number, each in enumerate(rows, top + 1) if number not in gone), top):
+                for column, cell in enumerate(cells, left):
+                    kept = cell.value if isinstance(cell, CellError) else _cut(cell, removal.words)
+                    if not isinstance(kept, str):
+                        tab.write(row, column, kept, dated if isinstance(kept, date | time | timedelta) else None)
+                    elif kept:
+                        tab.write_string(row, column, kept)
     return file.getvalue()
-
-
-def _write(tab: Any, row: int, column: int, cell: object, dated: Any) -> None:
-    if cell != "":
-        tab.write(row, column, cell, dated if isinstance(cell, date | time | timedelta) else None)

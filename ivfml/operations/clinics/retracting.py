@@ -12,7 +12,7 @@ from ivfml.operations.exports import quality, stored_totals, versions
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry.entries import GATE, Action, Decision, Rejudged, Result, Standing
 from ivfml.registry.record import REJUDGED, RESULT, Note
-from ivfml.workspace import changes, history, upstream
+from ivfml.workspace import changes, folder, history, upstream
 from ivfml.workspace.manifest import Sent
 from ivfml.workspace.snapshot import Snapshot
 
@@ -28,59 +28,76 @@ class Retracted(Frozen):
     """Other clinics' champions that could borrow from the retracted export. Each passed on its own clinic's cycles."""
 
 
+class _Unfinished(Frozen):
+    """Saved until a retraction ends, so that running a killed one again does not take back a second export."""
+
+    restored: Sent | None
+    result: Retracted
+
+
 def retract(
     workspace: OpenWorkspace, clinic: str, *, actor: str, reason: str, confirm: Callable[[str], None] = lambda _: None
 ) -> Retracted:
     """Take back the clinic's latest export. `confirm` is first told what would happen, and may raise."""
-    workspace.require_active(clinic)
+    saved = workspace.state / f"retracting-{clinic}.json"
+    # With its only export taken back, the clinic may no longer be listed.
+    if not (changes.CLINIC_NAME.fullmatch(clinic) and saved.exists()):
+        workspace.require_active(clinic)
     record, root, reason = workspace.record, workspace.root, tidy_reason(reason)
     with record.lock("retrain"), record.lock("exports"):
         changes.commit_settings(root)
-        # A copy that is behind would take back the sound export before the mistaken one. One that has yet to carry
-        # out a retraction does only that.
-        if not ((here := Snapshot.at(root).exports.get(clinic)) and workspace.is_retracted(here)):
-            upstream.pull(root)
-        if (export := Snapshot.at(root).exports.get(clinic)) is None:
-            raise UsageError(f"{clinic} has no export here to take back.")
-        earlier, added = _before(workspace, export)
-        if earlier:
-            for file in earlier.all_files:
-                workspace.store.fetch(clinic, file)
-        decisions: list[Decision] = []
-        # If it is marked already, an earlier run was killed before the commit.
-        if not workspace.is_retracted(export):
-            checked = [
-                each.at for each in quality.checks(workspace.record, clinic) if workspace.same(each.export, export)
-            ]
-            since = max(added, min(checked)) if checked else None
-            why = f"The export was retracted: {reason}"
-
-            def undoing() -> list[Decision]:
-                standings = record.standings(clinic) if since else []
-                return [each for standing in standings for each in _undo(standing, since or added, actor, why)]
-
-            confirm(_preview(export, earlier, undoing()))
-            told = ClinicEvent(clinic=clinic, event="retracted", actor=actor, reason=reason)
-            notes = [
-                Note(RETRACTION, clinic, "", "retracted", Retraction(clinic=clinic, export=export.sent)),
-                told.note(),
-            ]
-            with record.lock("decide"):
-                decisions = undoing()
-                record.append(
-                    decisions=decisions, notes=[*notes, *(_as_before(workspace, clinic, since) if since else ())]
-                )
-        restored = earlier and earlier.model_copy(update={"clinic": clinic, "formerly": export.formerly})
-        changes.set_exports(root, workspace.store, {clinic: restored}, f"Retract an export of {clinic}")
+        here = Snapshot.at(root).exports.get(clinic)
+        step = _Unfinished.model_validate_json(saved.read_bytes()) if saved.exists() else None
+        if not (step and (workspace.same(here, step.restored) if here and step.restored else here is step.restored)):
+            # A copy that is behind would take back the sound export before the mistaken one. One that has yet to
+            # carry out a retraction does only that.
+            if not (here and workspace.is_retracted(here)):
+                upstream.pull(root)
+            step = _record(workspace, clinic, actor, reason, confirm)
+            folder.write_whole(saved, step.model_dump_json().encode())
+            changes.set_exports(root, workspace.store, {clinic: step.restored}, f"Retract an export of {clinic}")
         stored_totals.start_afresh(workspace, [clinic])
     workspace.tell_mlflow()
-    return Retracted(
+    saved.unlink(missing_ok=True)
+    return step.result
+
+
+def _record(
+    workspace: OpenWorkspace, clinic: str, actor: str, reason: str, confirm: Callable[[str], None]
+) -> _Unfinished:
+    """Write the retraction to the record, unless it is there already."""
+    workspace.require_active(clinic)
+    record = workspace.record
+    if (export := Snapshot.at(workspace.root).exports.get(clinic)) is None:
+        raise UsageError(f"{clinic} has no export here to take back.")
+    earlier, added = _before(workspace, export)
+    for file in earlier.all_files if earlier else ():
+        workspace.store.fetch(clinic, file)
+    decisions: list[Decision] = []
+    if not workspace.is_retracted(export):
+        checked = [each.at for each in quality.checks(record, clinic) if workspace.same(each.export, export)]
+        since = max(added, min(checked)) if checked else None
+        why = f"The export was retracted: {reason}"
+
+        def undoing() -> list[Decision]:
+            standings = record.standings(clinic) if since else []
+            return [each for standing in standings for each in _undo(standing, since or added, actor, why)]
+
+        confirm(_preview(export, earlier, undoing()))
+        told = ClinicEvent(clinic=clinic, event="retracted", actor=actor, reason=reason)
+        notes = [Note(RETRACTION, clinic, "", "retracted", Retraction(clinic=clinic, export=export.sent)), told.note()]
+        with record.lock("decide"):
+            decisions = undoing()
+            record.append(decisions=decisions, notes=[*notes, *(_as_before(workspace, clinic, since) if since else ())])
+    result = Retracted(
         clinic=clinic,
         restored=bool(earlier),
         as_of=earlier.as_of if earlier else None,
         decisions=decisions,
         borrowers=workspace.borrowers(clinic, export.hashes),
     )
+    restored = earlier and earlier.model_copy(update={"clinic": clinic, "formerly": export.formerly})
+    return _Unfinished(restored=restored, result=result)
 
 
 def _before(workspace: OpenWorkspace, export: Sent) -> tuple[Sent | None, datetime]:

@@ -16,12 +16,11 @@ from ivfml.data.intake import Arrival, Known, RuleBrokenError, Taken
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.layouts.layout import BUILT_IN, Layout, extra_columns, layout_text, load_layout
 from ivfml.data.read.source import File, Source, read_sources
-from ivfml.data.redaction import Redactor, Traces
 from ivfml.errors import ExportRefusedError, IvfmlError, UsageError
 from ivfml.frozen import Frozen
-from ivfml.operations import events
 from ivfml.operations.exports import quality, reading
 from ivfml.operations.exports.disagreements import require_caught_up
+from ivfml.operations.exports.erased import drop_erased
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.workspace import changes
 from ivfml.workspace.manifest import DELETIONS, Sent, StoredDelivery, stored_as
@@ -82,7 +81,6 @@ def add(
         changed = changes.set_exports(workspace.root, workspace.store, {clinic: sent}, message, intake.sources)
     found = taken.quality
     stale = quality.why_stale(workspace, sent, found) if found.accepted else ""
-    dropped = intake.erased and f"Dropped {intake.erased} erased patient(s). Ask the clinic to stop sending them."
     return Added(
         clinic=clinic,
         changed=changed,
@@ -91,7 +89,7 @@ def add(
         rows=found.rows_in,
         as_of=found.as_of,
         refusals=found.refusals,
-        warnings=list(filter(None, [stale, dropped, *(taken.warnings if changed else ())])),
+        warnings=list(filter(None, [stale, *intake.of_erased, *(taken.warnings if changed else ())])),
         changes=taken.changes,
     )
 
@@ -103,7 +101,8 @@ class _Intake:
     clinic: str
     files: Sequence[File]
     named_layout: str | None
-    erased: int = 0
+    of_erased: Sequence[str] = ()
+    """Warnings about the patients who were erased."""
 
     def __post_init__(self) -> None:
         params, name = self.snapshot.params, self.named_layout
@@ -121,14 +120,10 @@ class _Intake:
     @cached_property
     def sources(self) -> list[Source]:
         """The files as they are stored: without any patient who was erased."""
-        sources = read_sources(self.files, self.settings.limits)
-        if not (erasures := events.erasures(self.workspace.record, self.clinic)):
-            return sources
-        earlier = [self.present.latest_layout] if self.present else []
-        redactor = Redactor([self.mapping, *map(load_layout, (*earlier, "native"))], self.settings.limits)
-        traces = redactor.find(sources, events.was_erased(erasures))
-        self.erased = len(traces.keys)
-        return [Source(each.name, redactor.redact(each, traces)) for each in sources] if traces != Traces() else sources
+        limits = self.settings.limits
+        sources = read_sources(self.files, limits)
+        sources, self.of_erased = drop_erased(self.workspace, self.clinic, self.present, sources, self.mapping, limits)
+        return sources
 
     def whole(self, as_of: date | None) -> tuple[Sent, Taken]:
         present, files = self.present, stored_as(self.sources)

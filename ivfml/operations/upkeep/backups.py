@@ -18,7 +18,7 @@ from ivfml.registry.database import EMBEDDED_FILE
 from ivfml.registry.record import PromotionRecord
 from ivfml.workspace import changes, earlier_exports, folder, git, privacy, record_position, upstream
 from ivfml.workspace.folder import MLFLOW
-from ivfml.workspace.store import current
+from ivfml.workspace.store import Store, current
 
 CACHE = ".dvc/cache"
 
@@ -104,6 +104,7 @@ def restore(archive: Path, root: Path) -> Contents:
         for path, file in earlier_exports.tracked(unfinished).items():
             if (stored := unfinished / CACHE / current(file, replaced).address).is_file():
                 shutil.copyfile(stored, unfinished / path)
+        Store(cache=unfinished / CACHE, remote=None).protect(file for _, file in files)
         privacy.close(unfinished)
         gaps = [f"{clinic}: {file.name} (MD5 {file.md5}) is not in the back-up." for clinic, file in missing]
         return _contents(record, len(files) - len(missing), gaps)

@@ -24,7 +24,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.upkeep import plugin_checks
 from ivfml.services import cluster, deployment
 from ivfml.services.prefect_server import PrefectServer
-from ivfml.workspace import earlier_exports, folder, git, params, upstream, working_copies
+from ivfml.workspace import changes, earlier_exports, folder, git, params, upstream, working_copies
 from ivfml.workspace.services import Services
 from ivfml.workspace.snapshot import Snapshot
 from ivfml.workspace.store import Store, StoredFile
@@ -118,7 +118,8 @@ def _exports(root: Path) -> str:
     # The check of the record reports why it does not open.
     with suppress(IvfmlError):
         store = OpenWorkspace.open(root, catch_up=False).store
-    working_copies.require_unedited(root, store.replaced)
+    with changes.writing(root):
+        working_copies.require_unedited(root, store.replaced)
     files = [(clinic, file) for clinic, export in exports.items() for file in export.all_files]
     if faults := list(_unreadable(store, files)):
         raise WorkspaceError(_listed(faults))
@@ -237,15 +238,16 @@ def _erasures(root: Path, repair: bool) -> str:
     if repair:
         from ivfml.operations.clinics import erasing
 
-        erasing.finish(workspace)
+        if unreached := erasing.finish(workspace):
+            raise WorkspaceError(f"An erasure has not reached: {_listed(unreached)}")
     store = workspace.store
     left = len(store.replaced.keys() & {file.md5 for file in store.objects()}) + len(working_copies.erased(root, store))
     if left:
         raise WorkspaceError(
             f"{left} file(s) here or on the remote still hold a patient who was erased. Run `ivfml doctor --repair`."
         )
-    if store.spares():
-        raise WorkspaceError("An erasure was cut short. Run `ivfml doctor --repair`.")
+    if store.replaced.keys() & {file.md5 for file in earlier_exports.tracked(root).values()}:
+        raise WorkspaceError("An erasure was cut short, or made elsewhere. Run `git pull` or `ivfml doctor --repair`.")
     return " ".join(events.erasure_notes(erasures))
 
 
