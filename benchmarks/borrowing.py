@@ -20,7 +20,7 @@ from ivfml.simulate.network import random_network
 from ivfml.training.borrowing import borrow, borrowing_candidates
 from ivfml.training.selection import Trial, choose, try_candidates
 from ivfml.training.split import split_cohort
-from ivfml.validation.scores import row_log_loss
+from ivfml.validation.log_loss import row_log_loss
 
 OPTIONS = Options()
 SMALL = 640

@@ -4,6 +4,7 @@ Models have their own, in `models/formats.py`. docs/reference/workspace.md lists
 """
 
 from collections.abc import Iterator
+from datetime import date, timedelta
 from typing import Any
 
 from ivfml.exhibits import HIDDEN
@@ -13,6 +14,18 @@ Document = dict[str, Any]
 
 REPORT_FORMAT = 3
 _WITHHELD = f"Its figures are withheld, as they rest on a count under {LEAST_SHOWN}."
+
+
+def lineage(stored: Document) -> Document:
+    """Format 1 called the lenders donors."""
+    return {"lenders" if key == "donors" else key: value for key, value in stored.items()}
+
+
+def result(stored: Document) -> Document:
+    """A model of format 1 learnt nothing from its validation period on."""
+    if stored.get("outcomes_until") or not (period := stored.get("validation_period")):
+        return stored
+    return stored | {"outcomes_until": date.fromisoformat(str(period[0])) - timedelta(days=1)}
 
 
 def tables(stored: Document) -> Document:

@@ -12,7 +12,7 @@ from ivfml.families.pre_treatment.fit import fit_everything
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
 from ivfml.families.pre_treatment.published import comparators
 from ivfml.validation.discrimination import auc
-from ivfml.validation.scores import row_log_loss
+from ivfml.validation.log_loss import row_log_loss
 
 _SAME_ROWS = "Cross-validated by patient. Own AUC is that of the clinic's own regression on the same retrievals."
 

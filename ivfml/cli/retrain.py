@@ -56,8 +56,8 @@ def retrain(
 
 
 def run(workspace: "OpenWorkspace", request: "Request", as_json: bool) -> list["Retrained"]:
-    from ivfml.cli.results import print_results
-    from ivfml.cli.watching import Watcher
+    from ivfml.cli.progress_bar import Watcher
+    from ivfml.cli.status_table import print_results
     from ivfml.operations.retraining import running
     from ivfml.promotion.verdict import Verdict
 
@@ -80,7 +80,7 @@ def run(workspace: "OpenWorkspace", request: "Request", as_json: bool) -> list["
 
 def status(as_json: AsJson = False) -> None:
     """Show each clinic's champions, latest verdicts and headline metrics."""
-    from ivfml.cli.results import print_results
+    from ivfml.cli.status_table import print_results
     from ivfml.operations import events
     from ivfml.operations.champions import status
     from ivfml.operations.exports.disagreements import disagreements
@@ -139,7 +139,7 @@ def _steps(results: list["Retrained"]) -> list[str]:
 
 def _happened(result: "Retrained", request: "Request") -> str:
     """What this run did to one model, in the few words that follow its verdict."""
-    from ivfml.cli.results import verdict_names_version
+    from ivfml.cli.status_table import verdict_names_version
 
     if request.reproduce:
         return {True: "reproduced", False: "DIFFERS", None: "not recorded"}[result.reproduced]

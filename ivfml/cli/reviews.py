@@ -181,7 +181,7 @@ def _decide(act: Callable[..., "Decision"], by: str | None, as_json: bool, *mode
 def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
     from rich.text import Text
 
-    from ivfml.cli.results import verdict
+    from ivfml.cli.status_table import verdict
     from ivfml.operations.champions import reviews
     from ivfml.public import count
 

@@ -16,7 +16,7 @@ from ivfml.stats.counts import fit_tilt
 from ivfml.stats.leaving_out import fits_without
 from ivfml.stats.logistic import fit_logistic
 from ivfml.stats.multinomial import fit_multinomial
-from ivfml.validation.scores import row_log_loss
+from ivfml.validation.log_loss import row_log_loss
 
 # A ridge is one over the prior variance of a coefficient; terms are on about unit scale.
 RIDGES = (1000.0, 200.0, 40.0, 8.0)

@@ -1,12 +1,13 @@
 """What the promotion record holds."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Self
 
-from pydantic import AliasChoices, Field
+from pydantic import Field, model_validator
 
+from ivfml import earlier_formats
 from ivfml.frozen import Frozen
 from ivfml.promotion.level_findings import Move
 from ivfml.promotion.verdict import Verdict
@@ -25,8 +26,8 @@ class Lineage(Frozen):
     revision: str
     export: str
     """The MD5 of each file."""
-    lenders: dict[str, str] = Field(validation_alias=AliasChoices("lenders", "donors"))
-    """The exports that it could borrow from, by clinic. Record format 1 calls them donors."""
+    lenders: dict[str, str]
+    """The exports that it could borrow from, by clinic."""
     shares: bool
     seed: int
     inputs: str
@@ -35,6 +36,8 @@ class Lineage(Frozen):
     libraries: dict[str, str] = {}
     against: int | None
     """The champion when it was judged."""
+
+    _migrated = model_validator(mode="before")(earlier_formats.lineage)
     withdrawn: tuple[str, ...] = ()
     """Marks of the rows that the champion or a waiting challenger may have learnt from, and that had been withdrawn."""
 
@@ -76,12 +79,7 @@ class Result(Frozen):
         method = self.cadence.method if self.cadence else None
         return method and method.model_copy(update={"version": method.version or self.version})
 
-    @property
-    def learnt_until(self) -> date | None:
-        """A model of format 1 learnt nothing from its validation period on."""
-        return self.outcomes_until or (
-            self.validation_period[0] - timedelta(days=1) if self.validation_period else None
-        )
+    _migrated = model_validator(mode="before")(earlier_formats.result)
 
 
 class Action(StrEnum):

@@ -16,7 +16,7 @@ from ivfml.replay.rounds import Round
 from ivfml.validation.calibration import agreement
 from ivfml.validation.charts import rate_points
 from ivfml.validation.evidence import MIN_PATIENTS
-from ivfml.validation.scores import row_log_loss
+from ivfml.validation.log_loss import row_log_loss
 
 WAYS = {"served": "Served", "never_updated": "Never updated", "refitted": "Refitted on everything"}
 PERIOD_COLUMNS = {

@@ -10,7 +10,7 @@ from ivfml.errors import FitError, NotApplicableError
 from ivfml.families.family import Candidate, Training, Tuned
 from ivfml.families.folds import cross_validate, predictor_of
 from ivfml.models.predictors.predictor import Predictor
-from ivfml.validation.scores import row_log_loss
+from ivfml.validation.log_loss import row_log_loss
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from ivfml.validation.curves import curves_of, moved, risk_groups
 from ivfml.validation.discrimination import Concordance, auc, bootstrap_auc, concordance
 from ivfml.validation.evidence import MIN_PATIENTS, Estimate, EventEvidence, Evidence, ModelComparison, Scores, Subgroup
 from ivfml.validation.intervals import Clusters, mean_estimate
+from ivfml.validation.log_loss import row_log_loss
 from ivfml.validation.predictions import Predictions
-from ivfml.validation.scores import row_log_loss
 
 _ROUNDING = 1e-6
 # With fewer events or non-events than this, a percentile interval of the AUC is too narrow.

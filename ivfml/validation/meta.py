@@ -114,9 +114,9 @@ def across_clinics(evidence: Mapping[str, Evidence]) -> list[Exhibit]:
     """A summary table and a forest plot for each of the main event's AUC, observed/expected and slope."""
     rows: list[list[Cell]] = []
     forests: list[Exhibit] = []
-    left_out = ""
+    left_out, shown = "", {clinic: each.main.model.public() for clinic, each in evidence.items()}
     for measure in _MEASURES:
-        found = {clinic: estimate for clinic, each in evidence.items() if (estimate := measure.of(each.main.model))}
+        found = {clinic: estimate for clinic, scores in shown.items() if (estimate := measure.of(scores))}
         lines = [ForestRow(label=clinic, value=one.value, low=one.low, high=one.high) for clinic, one in found.items()]
         pooled = {clinic: pair for clinic, each in evidence.items() if (pair := measure.pooled(each.main.model))}
         if absent := [clinic for clinic in evidence if clinic not in pooled]:

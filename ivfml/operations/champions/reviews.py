@@ -245,7 +245,7 @@ def _against_serving(workspace: OpenWorkspace, standing: Standing, version: int)
     # A refused export has no date, and shows nothing of the level.
     results = map(Result.model_validate_json, workspace.record.notes(RESULT, standing.clinic, standing.family))
     move = next((each.move for each in results if each.as_of), None)
-    if move and move.outdates(result.learnt_until, result.move):
+    if move and move.outdates(result.outcomes_until, result.move):
         objections.append(f"It has not learnt of a change at the clinic. {move.alert}")
     if version in standing.retracted:
         objections.append("It learnt from an export that was retracted.")

@@ -74,7 +74,7 @@ def row(result: Result, standing: Standing, champion: Result | None) -> Row:
         last_decision=len(standing.decisions),
         champion=standing.champion,
         champion_metrics=public_metrics(champion.metrics) if champion else {},
-        outcomes_until=champion.learnt_until if champion else None,
+        outcomes_until=champion.outcomes_until if champion else None,
         alerts=[result.stale] if result.stale else [],
         challenger=standing.challenger,
         note=note(standing),
