@@ -183,14 +183,17 @@ class Redactor:
         not erased, whatever id she has now.
         """
         sent = self.roster(sources)
-        renumbered = 2 * len(sent.ids) > len(present.ids) > 0 and not sent.numbers_like(present)
+        latest = present.cycles["cycle_date"].max()
+        # A delivery shares too few patients with the history to show who is who.
+        whole = 2 * (sent.cycles["cycle_date"] <= latest).sum() > len(present.cycles)
+        renumbered = whole and not sent.numbers_like(present)
         ids = {each for each in sent.listed - sent.ids - present.listed if was_erased(id_key(each))}
         suspects = (spellings for key, spellings in sent.spellings.items() if was_erased(key))
         for each in chain.from_iterable(
             {one for one in some if was_erased(exact_key(one))} or some for some in suspects
         ):
-            is_new = renumbered and sent.of([each])["cycle_date"].min() > present.cycles["cycle_date"].max()
-            is_there = recognise({each}, sent, present)[0] or (each in present.ids and not renumbered)
+            is_new = renumbered and sent.of([each])["cycle_date"].min() > latest
+            is_there = (whole and recognise({each}, sent, present)[0]) or (each in present.ids and not renumbered)
             ids |= set() if is_new or is_there else {each}
         # A later delivery may name her by no more than a cycle, to delete it or to add a result.
         cycles = {each for each in sent.cycle_ids - present.cycle_ids if was_erased(cycle_key(each))}

@@ -22,6 +22,7 @@ from ivfml.operations.exports import versions
 from ivfml.operations.opening import OpenWorkspace
 from tests.clinics.years import FIRST, LATER, export, files_with
 
+pytestmark = pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning")
 REDACTOR = Redactor([load_layout()], Limits())
 WOMEN = list(dict.fromkeys(export("harbour", FIRST)["patient_id"]))[-400:]
 EARLY, LATE = (export("harbour", day).query("patient_id in @WOMEN") for day in (FIRST, LATER))
@@ -130,6 +131,14 @@ def test_nobody_is_ever_taken_for_another_however_little_is_recorded(seed):
     for woman in random.choice([each for each in WOMEN[280:] if each != left], 8):
         found, doubtful = recognise({later[woman]}, new, old)
         assert found == {BY_ARRIVAL[woman]} or (seed < 2 and not found and BY_ARRIVAL[woman] in doubtful)
+
+
+def test_a_large_delivery_of_new_patients_is_not_taken_for_new_ids():
+    present = REDACTOR.roster([as_file(EARLY)])
+    new = export("harbour").query("cycle_date > '2024-07-01' and patient_id not in @WOMEN")
+    her = new["patient_id"].iloc[0]
+    (kept,), warnings = REDACTOR.without_erased([as_file(new)], present, her.casefold().__eq__)
+    assert (kept, len(warnings)) == (as_file(new[new["patient_id"] != her]), 1)
 
 
 def redacted(source, her):
