@@ -80,7 +80,7 @@ class _Column:
     @cached_property
     def entered(self) -> Mask:
         """The rows up to its latest value."""
-        return self.days <= self.days[~np.isnan(self.news)].max(initial=np.iinfo(np.int64).min)
+        return np.asarray(self.days <= self.days[~np.isnan(self.news)].max(initial=np.iinfo(np.int64).min))
 
     def kinds(self) -> Iterator[tuple[str, Mask]]:
         yield "", self.entered
@@ -133,7 +133,7 @@ class _Column:
 
 
 def _evidence(events: Mask, usual: float, habit: float) -> Floats:
-    return np.where(events, np.log(habit / usual), np.log((1 - habit) / (1 - usual)))
+    return np.asarray(np.where(events, np.log(habit / usual), np.log((1 - habit) / (1 - usual))))
 
 
 def _dry_spells(column: _Column, least: float = 0.0) -> Iterator[tuple[Mask, str, float]]:
@@ -316,4 +316,4 @@ def _overlap(one: Habit, other: Habit) -> bool:
 
 
 def _days(dates: pd.Series) -> Integers:
-    return dates.to_numpy().astype("datetime64[D]").astype(np.int64)
+    return np.asarray(dates.to_numpy().astype("datetime64[D]"), dtype=np.int64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +23,7 @@ from ivfml.models.options import Options
 IMMATURE = "Too recent for every outcome to be known"
 DISBELIEVED = "In a period whose records of the outcome cannot be believed"
 LOST = "Lost to follow-up: old enough, but the outcome is blank"
+_LONGEST_HABIT = timedelta(days=3 * 365)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     export = prepare(export)
     if missing := family.lacks(export):
         raise NotApplicableError(f"{family.name} needs columns that the export does not record: {', '.join(missing)}.")
+    _refuse_long_habits(family, export)
     observed = family.observe(export)
     cycles = export.cycles.assign(**{LEVEL: observed.level, DATE: observed.date, **observed.added})
     if second := family.second_answer:
@@ -100,6 +103,16 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
         question=observed.question or family.question,
         caveat=observed.caveat,
     )
+
+
+def _refuse_long_habits(family: Family, export: Export) -> None:
+    for habit in export.habits:
+        lasting = habit.blanked and habit.ongoing and habit.last - habit.first > _LONGEST_HABIT
+        if lasting and habit.column in _read_from(family)[0]:
+            raise NotApplicableError(
+                f"The outcome of {family.name} has not been believable for years. {habit.finding} "
+                "Enter the results, or leave them blank."
+            )
 
 
 def _read_from(family: Family) -> tuple[tuple[str, ...], int]:

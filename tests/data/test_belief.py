@@ -9,6 +9,7 @@ import pytest
 
 from ivfml.data.belief import believe
 from ivfml.data.habits import HabitCode
+from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import DISBELIEVED, build_cohort, prepare
 from ivfml.families.family import DATE, LEVEL
@@ -104,6 +105,13 @@ def test_a_count_of_the_laboratory_left_at_zero_is_blanked(column):
     clean, late = exported().cycles[column], cycles["cycle_date"] >= str(LATELY)
     assert cycles[column][late].count() == 0
     assert cycles[column][~late].count() >= clean[~late].count() - 5
+
+
+def test_a_family_whose_outcome_has_been_zero_for_years_gives_no_model():
+    export = exported(Unentered(BIRTHS, BIRTHS, first=date(2022, 1, 1)))
+    with pytest.raises(NotApplicableError, match="`live_births`"):
+        build_cohort(catalogue.family("transfer"), export, Options())
+    assert len(build_cohort(catalogue.family("oocyte_yield"), export, Options()).rows)
 
 
 def test_the_order_of_the_rows_does_not_matter():

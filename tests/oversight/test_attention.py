@@ -63,6 +63,7 @@ def test_the_network_page_and_the_scheduled_summary_say_the_same(workspace):
     assert (ridge.clinic, ridge.stage, ridge.worse) == ("ridge", "implantation", True)
     assert abs((ridge.since - date(2024, 1, 1)).days) < 62
     assert "may be wrong" in ridge.told
+    assert "are within" not in ridge.told
     assert ridge.text in told.text
     ann = Site(workspace.root).user()
     page = ann.get("/").text
