@@ -176,7 +176,7 @@ TABLE = (
         "It has, and there is a champion",
         lambda case, _: case.unbelievable and case.champion is not None,
         SUSPENDED,
-        lambda case: f"The champion is withheld until the records are corrected or a reviewer decides. {_fall(case)}",
+        lambda case: f"The champion is withheld for a reviewer, or a model that passes on sound records. {_fall(case)}",
     ),
     Row(
         "Approval is required",
