@@ -22,7 +22,7 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from benchmarks.deliveries import a_month_behind
+from benchmarks.deliveries import month_by_month
 from benchmarks.serving import serving
 from benchmarks.timing import REGISTER, ivfml, print_table
 from ivfml import Workspace
@@ -73,9 +73,9 @@ def commands(folder: Path, exports: Exports) -> Iterator[tuple[str, object]]:
     yield "`check`", ivfml(folder, "check", file, *options)
     # The register has no ids, and so takes neither deliveries nor erasures.
     if others:
-        behind = a_month_behind(file, AS_OF, folder)
-        yield "`add`", ivfml(root, "add", clinic, behind.export, "--as-of", behind.as_of)
-        yield "`add --update`, a month", ivfml(root, "add", clinic, behind.delivery, "--update", *options)
+        behind, delivery = month_by_month(file, AS_OF, 1, folder)
+        yield "`add`", ivfml(root, "add", clinic, behind.file, "--as-of", behind.as_of)
+        yield "`add --update`, a month", ivfml(root, "add", clinic, delivery.file, "--update", *options)
     else:
         yield "`add`", ivfml(root, "add", clinic, file, *options)
     for other, (path, more) in others:

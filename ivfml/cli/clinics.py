@@ -113,7 +113,7 @@ def _serving(decisions: list["Decision"]) -> list[str]:
 
 
 def _borrowed(models: list[str]) -> list[str]:
-    advice = "They serve until they are replaced; `ivfml retrain --refresh` fits them without it."
+    advice = "They serve until `ivfml retrain` has fitted them without it, and the new fits pass."
     clinics = ", ".join(dict.fromkeys(model.partition(".")[0] for model in models))
     return [f"{len(models)} champion(s) at {clinics} could borrow from it. {advice}"] if models else []
 
