@@ -17,6 +17,7 @@ ACCEPTABLE = (
     *DELIVERY_RULES,
     "failures_recorded",
     "births_recorded",
+    "outcomes_closed",
     "files_overlap",
     "history_kept",
     "outcomes_kept",
