@@ -103,6 +103,13 @@ class Job:
         vars(other).update({name: vars(self)[name] for name in kept & vars(self).keys()})
         return other
 
+    def succeeded_by(self, successor: "Trained") -> Self:
+        """With this as its champion. A new level keeps its check, which uses only the levels known at the time."""
+        other, check = self.but(champion=(0, successor.model)), self.champion_check
+        if successor.report.updates and check and (today := self.followers.today):
+            vars(other)["champion_check"] = check.model_copy(update={"gap": check.gap and today.gap(successor.model)})
+        return other
+
 
 @dataclass(frozen=True)
 class Trained:

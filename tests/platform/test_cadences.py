@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from ivfml import Workspace
-from ivfml.operations.champions import reviews, serving
+from ivfml.operations.champions import monitoring, reviews, serving
 from ivfml.operations.clinics import erasing
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining import planning, running, worker
@@ -63,6 +63,8 @@ def test_a_month_follows_a_quarter_refits_and_a_year_selects(network):
     moved = serving.champion(network, *BIRTHS).model
     assert (steps(month), month[BIRTHS].champion, month[EGGS].champion) == ({"follow"}, 2, 1)
     assert (moved.predictor, moved.learnt_until > first.learnt_until) == (first.predictor, True)
+    stored = [each.monitoring for each in monitoring.latest(network)]
+    assert [each.monitoring for each in monitoring.monitor(network)] == stored
     assert steps(retrain(network)) == {None}
     assert all(row.reproduced for row in retrain(network, reproduce=True).values())
 

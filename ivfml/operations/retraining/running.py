@@ -28,7 +28,7 @@ from ivfml.services.prefect_server import PrefectServer
 from ivfml.workspace import changes
 
 FLOW = "ivfml.flows.retraining:retrain"
-FITTING = ("ivfml.operations.retraining.worker", "lightgbm", "scipy.optimize")
+FITTING = ("ivfml.operations.retraining.worker", "scipy.optimize")
 CHECKING = ("ivfml.expectations.check",)
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

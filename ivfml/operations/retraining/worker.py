@@ -160,7 +160,7 @@ def fit(job: FitJob) -> FitAnswer:
     update = _version(done.update, result, []) if done.update else None
     watches = {}
     if done.successor and done.succession and done.succession.replaces_at_once:
-        watches[done.successor.fingerprint] = watch(training.but(champion=(0, done.successor.model)), clinic)
+        watches[done.successor.fingerprint] = watch(training.succeeded_by(done.successor), clinic)
     elif job.champion:
         watches[job.champion.fingerprint] = watch(training, clinic)
     return FitAnswer(
