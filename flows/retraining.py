@@ -27,7 +27,8 @@ from ivfml.services.prefect_server import RECORDING_SECONDS
 from ivfml.services.workers import WORKERS
 from ivfml.tasks import retraining as tasks
 
-T, Key = TypeVar("T"), TypeVar("Key")
+T = TypeVar("T")
+Key = TypeVar("Key")
 
 
 @flow(name="retrain", persist_result=False)

@@ -185,8 +185,8 @@ class Plan:
         # A new level would take the place of a challenger that awaits approval, which only a newer one should.
         waiting = any(each.version == standing.challenger and not each.updates for each in versions)
         serving, out = standing.champion is not None, bool(standing.ended or (last and standing.fate(last.version)))
-        unsettled = waiting or (out and not serving)
-        return step_due(now, last and last.cadence, serving=serving, unsettled=unsettled, refresh=self.request.refresh)
+        unsettled, cadence = waiting or (out and not serving), last.cadence if last else None
+        return step_due(now, cadence, serving=serving, unsettled=unsettled, refresh=self.request.refresh)
 
     def _item(self, export: StoredExport, family: str) -> Item:
         params, clinic = self.snapshot.params, export.clinic

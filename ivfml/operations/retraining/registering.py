@@ -55,7 +55,7 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
         before, known = record.standing(item.clinic, item.family), record.trained(item.clinic, item.family)
         if fit.succession and fit.result.lineage.against != before.champion:
             return None
-        numbers = {fingerprint: result.version for fingerprint, result in known.items()}
+        numbers = {fingerprint: result.version for fingerprint, result in known.items() if result.version}
         versions = []
         for each in (fit.challenger, fit.update):
             if each and each.fingerprint not in numbers:

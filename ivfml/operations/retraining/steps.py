@@ -21,7 +21,9 @@ from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import Result
 
 REFUSED = "The export was refused."
-Key, Job, Answer = TypeVar("Key"), TypeVar("Job"), TypeVar("Answer")
+Key = TypeVar("Key")
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
 Models = tuple[str, ...]
 
 

@@ -130,7 +130,7 @@ def fit(job: FitJob) -> FitAnswer:
         barred=job.barred,
         unrefuted=job.champion.fingerprint if job.champion and job.champion.result.verdict is not Verdict.FAIL else "",
         stale=job.stale,
-        method=job.last and job.last.method,
+        method=job.last.method if job.last else None,
         withdrawn=job.withdrawn,
         earlier_windows={key: Period(first=first, last=last) for key, (first, last) in job.earlier_windows.items()},
     )
@@ -153,7 +153,7 @@ def fit(job: FitJob) -> FitAnswer:
         stale=job.stale,
         step=done.due.step,
         why=done.due.why,
-        cadence=None if job.stale else done.cadence(job.basis, job.last and job.last.cadence),
+        cadence=None if job.stale else done.cadence(job.basis, job.last.cadence if job.last else None),
         final=done.final,
     )
     challenger = _version(done.challenger, result, _unfitted(done.challenger, job.lineup)) if done.challenger else None
