@@ -33,7 +33,8 @@ class Table(Frozen):
 
 class Series(Frozen):
     label: str
-    style: Literal["line", "dashed", "points", "bars"] = "line"
+    style: Literal["line", "dashed", "points", "named", "bars"] = "line"
+    """`named` is a point with its label beside it."""
     x: list[float]
     y: list[float]
     low: list[float] | None = None

@@ -9,7 +9,7 @@ from ivfml.api.frames import frame_of
 from ivfml.api.opened import Opened, warn
 from ivfml.api.results import Report
 from ivfml.monitoring.performance.findings import CalendarUnit, Signal
-from ivfml.operations.champions.alerts import StandingAlert, standing
+from ivfml.operations.champions.alerts import Acknowledgement, StandingAlert, acknowledgements, standing
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.oversight import acknowledging
 from ivfml.workspace.git import identity
@@ -68,6 +68,11 @@ class Oversight(Opened):
         """List the alerts from the last retraining or monitoring, including those of clinics without a champion."""
         self._workspace.require(clinic)
         return frame_of(StandingAlert, standing(self._workspace, clinic))
+
+    def acknowledgements(self, clinic: str | None = None) -> pd.DataFrame:
+        """List every acknowledgement, with who, when and the note, also of alerts that have ended."""
+        self._workspace.require(clinic)
+        return frame_of(Acknowledgement, acknowledgements(self._workspace, clinic))
 
     def acknowledge(self, clinic: str, alert: str, *, note: str, by: str | None = None) -> StandingAlert:
         """Acknowledge the alert that has this `id`. It stays listed, and opens again if it gets much worse."""

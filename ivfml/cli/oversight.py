@@ -90,7 +90,7 @@ def acknowledge(
 
     workspace = OpenWorkspace.open(catch_up=False)
     done = acknowledging.acknowledge(workspace, clinic, alert, actor=by or identity(workspace.root), note=note)
-    return print_json(done) if as_json else say(f"Acknowledged: {done.text}")
+    return print_json(done) if as_json else say(f"{acknowledging.confirmation(done)} {done.text}")
 
 
 def print_alerts(
@@ -102,7 +102,7 @@ def print_alerts(
     for alert in standing:
         about = " ".join(filter(None, (alert.clinic, alert.family)))
         stopped = f"; version {alert.version} no longer serves" * alert.stopped
-        noted = f" Acknowledged by {alert.acknowledged_by}: {alert.note}" if alert.acknowledged_by else ""
+        noted = "".join(f"\n  Acknowledged by {each.actor}: {each.note}" for each in alert.notes)
         say(f"{about}: {alert.text} (Alert {alert.id}{stopped}.){noted}", "dim" if noted else "yellow")
     for each in briefing:
         say(f"\n{each.text}", None if each.acknowledged else "bold")

@@ -112,40 +112,32 @@ def history(
     on: Annotated[datetime | None, typer.Option(formats=DAY, help="Show what served on this day (UTC).")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show every decision: who, when and why."""
+    """Show every decision and acknowledgement: who, when and why."""
     from ivfml.operations import events
-    from ivfml.operations.champions import reviews
+    from ivfml.operations.champions import alerts, reviews
     from ivfml.operations.opening import OpenWorkspace
+    from ivfml.operations.oversight.timeline import timeline
 
     workspace = OpenWorkspace.open()
     if on:
         spells = reviews.served_on(workspace, on.date(), clinic, family)
         if as_json:
             return print_json({"on": on.date(), "served": spells})
-        drawn = table("Clinic", "Family", "Version", "From (UTC)", "Until")
+        drawn = table("Clinic", "Family", "Version", "From (UTC)", "Until", "By")
         for spell in spells:
             until = f"{spell.until:{MOMENT}}" if spell.until else "still serving"
-            drawn.add_row(spell.clinic, spell.family, f"v{spell.version}", f"{spell.since:{MOMENT}}", until)
+            drawn.add_row(spell.clinic, spell.family, f"v{spell.version}", f"{spell.since:{MOMENT}}", until, spell.by)
         return out.print(drawn if spells else f"No model served on {on.date()}.")
-    decisions = reviews.history(workspace, clinic, family)
-    happened = [] if family else events.events(workspace.record, clinic)
     if as_json:
-        return print_json({"decisions": decisions, "events": happened})
+        decisions = reviews.history(workspace, clinic, family)
+        happened = [] if family else events.events(workspace.record, clinic)
+        noted = [each for each in alerts.acknowledgements(workspace, clinic) if family in (None, each.family)]
+        return print_json({"decisions": decisions, "events": happened, "acknowledgements": noted})
     drawn = table("When (UTC)", "Model", "Decision", "Champion", "By", "Why")
-    lines = [
-        (
-            each.at,
-            f"{each.clinic} {each.family}",
-            f"{each.number}. {_did(each)}",
-            _version(each.champion),
-            each.actor,
-            each.reason,
-        )
-        for each in decisions
-    ]
-    lines += [(each.at, each.clinic, each.event, "", each.actor, each.reason) for each in happened]
-    for at, *cells in sorted(lines, key=lambda line: line[0]):
-        drawn.add_row(f"{at:{MOMENT}}", *cells)
+    for each in timeline(workspace, clinic, family):
+        made, about = each.decision, " ".join(filter(None, (each.clinic, each.family)))
+        what = (f"{made.number}. {_did(made)}", _version(made.champion)) if made else (each.verb, "")
+        drawn.add_row(f"{each.at:{MOMENT}}", about, *what, each.actor, each.reason)
     return out.print(drawn if drawn.rows else "Nothing has been decided yet.")
 
 

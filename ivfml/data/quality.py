@@ -1,6 +1,6 @@
 """The report of an export's checks. It names files, rows, columns and rules, and never holds a patient's values."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from enum import StrEnum
 from itertools import groupby
@@ -9,6 +9,7 @@ from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
 from ivfml.frozen import Frozen
 
 MAX_LISTED_ROWS = 10_000
+_ROWS_ON_A_PAGE = 10
 STOPPED_EARLY = "The remaining rules could not run, and may find more once this is corrected."
 
 
@@ -113,8 +114,8 @@ class Findings(Frozen):
     blanked: dict[str, list[int]]
 
 
-def sections(quality: Quality) -> list[Section]:
-    """The report for the clinic."""
+def sections(quality: Quality, title: Callable[[str], str] = str) -> list[Section]:
+    """The report for the clinic. `title` gives a family's."""
     refusals = [*quality.refusals, STOPPED_EARLY] if quality.stopped_early else quality.refusals
     result = Text(
         name="result",
@@ -122,7 +123,7 @@ def sections(quality: Quality) -> list[Section]:
         note=" ".join(refusals) or f"Read from {', '.join(quality.files)}, as of {quality.as_of}.",
     )
     parts: dict[str, list[Exhibit | None]] = {
-        "Result": [result, rows_table(quality), families_table(quality)],
+        "Result": [result, rows_table(quality), families_table(quality, title)],
         "Problems": [problems_table(quality)],
         "Columns": [_completeness(quality.completeness), _unused(quality)],
         "Rules": [_rules(quality)],
@@ -145,12 +146,12 @@ def problems_table(quality: Quality) -> Table | None:
     return Table(
         name="problems",
         title="What to correct",
-        note="Row numbers are those that a spreadsheet shows.",
+        note="Row numbers are those that a spreadsheet shows. The file of rows to correct lists the rest.",
         columns=["Rule", "Column", "Header", "Problem", "Effect", "Rows", "Where", "Remedy"],
         rows=[
             [
                 *(problem.rule, problem.column, ", ".join(problem.headers), problem.what, problem.action.label),
-                *(problem.count or None, problem.where(), problem.remedy),
+                *(problem.count or None, problem.where(_ROWS_ON_A_PAGE), problem.remedy),
             ]
             for problem in quality.problems
         ],
@@ -173,7 +174,7 @@ def rows_to_correct(quality: Quality) -> Table:
     )
 
 
-def families_table(quality: Quality) -> Table | None:
+def families_table(quality: Quality, title: Callable[[str], str] = str) -> Table | None:
     if not quality.families:
         return None
     causes = {
@@ -185,7 +186,7 @@ def families_table(quality: Quality) -> Table | None:
         title="Model families",
         note="Whether there are enough mature cycles is decided in training.",
         columns=["Family", "Can be trained", "Why not"],
-        rows=[[name, "no" if why else "yes", why] for name, why in causes.items()],
+        rows=[[title(name), "no" if why else "yes", why] for name, why in causes.items()],
     )
 
 

@@ -70,7 +70,7 @@ def watch(job: Job, clinic: ClinicWatch) -> Monitoring:
     mature = later[later[DATE] <= cohort.mature_until]
     then = [_scored(as_validated(model, job.followers, before).model, before)]
     then += [_scored(as_served(model, job.followers, mature).model, mature)] if len(mature) else []
-    gaps = [_gap_alert(gap, policy) for gap in (check.gap, _mature_gap(model, check)) if gap and gap.shows(policy)][:1]
+    gaps = [_gap_alert(gap) for gap in (check.gap, _mature_gap(model, check)) if gap and gap.shows(policy)][:1]
     return found.model_copy(
         update={
             "cycles": len(later),
@@ -97,10 +97,8 @@ def _failure_alert(reasons: list[str]) -> Alert:
     return Alert(code=AlertCode.CHAMPION_FAILS, text=" ".join(["The champion fails on new cycles.", *reasons]))
 
 
-def _gap_alert(gap: Gap, policy: Policy) -> Alert:
-    then = "corrects or withholds it" if gap.contradicts(policy) else "corrects it where it can"
-    text = f"The champion is out of date. {gap.finding} `ivfml retrain` {then}."
-    return Alert(code=AlertCode.OUT_OF_DATE, text=text, ratio=gap.ratio)
+def _gap_alert(gap: Gap) -> Alert:
+    return Alert(code=AlertCode.OUT_OF_DATE, text=f"This version is out of date. {gap.finding}", ratio=gap.ratio)
 
 
 def _recent(later: pd.DataFrame, export: Export) -> pd.DataFrame:

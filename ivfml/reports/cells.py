@@ -13,6 +13,7 @@ from ivfml.public import SMALL, PublicTable, is_number
 
 BLANK = "\N{EN DASH}"
 P_VALUE = re.compile(r"(^|\W)p([ -]value)?$|^p[ -]value|^p \(", re.IGNORECASE)
+_MOST_PLACES = 8
 Format = Callable[[float], str]
 
 
@@ -128,8 +129,14 @@ def _decimal(value: float, places: int) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if 1e-12 < abs(value) < 10**-places:
-        return f"{value:#.2g}"
-    return f"{value:z,.{places if abs(value) < 100 else 1}f}" if abs(value) < 1e9 else f"{value:.2g}"
+        return _small(value)
+    return f"{value:z,.{places if abs(value) < 100 else 1}f}" if abs(value) < 1e9 else f"{value:,.0f}"
+
+
+def _small(value: float) -> str:
+    """To two significant figures, with no exponent."""
+    places = 1 - math.floor(math.log10(abs(value)))
+    return f"{value:.{places}f}" if places <= _MOST_PLACES else f"{0:.{_MOST_PLACES}f}"
 
 
 def _p_value(p: float) -> str:

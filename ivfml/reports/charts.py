@@ -6,7 +6,7 @@ as well as in colour.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 
 from ivfml.exhibits import Chart, Forest, Series
@@ -29,6 +29,7 @@ class Drawn:
     whiskers: str = ""
     bars: str = ""
     histogram: bool = False
+    named: bool = False
     points: list[tuple[float, float]] = field(default_factory=list)
 
 
@@ -89,6 +90,8 @@ def plot(chart: Chart) -> Plot:
             left, width = -half + 2 * half * earlier.count("bars") / len(bars), 2 * half / len(bars)
             path = _bars(series, x, floor if histogram else y, left, width)
             drawn.append(Drawn(series.label, colour, marker=earlier.count("bars"), bars=path, histogram=histogram))
+        elif series.style == "named":
+            drawn.append(replace(_points(series, x, y, colour=0, marker=0), named=True))
         elif series.style == "points":
             drawn.append(_points(series, x, y, colour, marker=earlier.count("points")))
         else:

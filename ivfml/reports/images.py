@@ -67,7 +67,7 @@ def _frame(title: str, x_label: str, y_label: str, top: float) -> tuple[Axes, An
 
 def _add_series(axes: Axes, drawn: Sequence[Series]) -> None:
     for place, series in enumerate(drawn):
-        colour, form = f"C{place}", {"line": "-", "dashed": "--", "points": "o"}[series.style]
+        colour, form = f"C{place}", {"line": "-", "dashed": "--", "points": "o", "named": "o"}[series.style]
         axes.plot(series.x, series.y, form, color=colour, label=series.label, markersize=4)
         if series.low and series.high and series.style == "points":
             axes.vlines(series.x, series.low, series.high, color=colour)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from ivfml.exhibits import Exhibit, Section, Table
 from ivfml.public import PublicTable, count
@@ -34,7 +35,7 @@ def environment(*packages: str) -> Environment:
     templates.globals.update(plot=charts.plot, ladder=charts.ladder, show=cells.show)
     templates.globals.update(grid=lambda table: cells.grid(PublicTable.of(table)))
     templates.filters.update(count=count, percent=cells.percent)
-    templates.filters.update(slug=slug, day=day, period=period, words=words)
+    templates.filters.update(slug=slug, day=day, period=period, words=words, sentence=sentence)
     return templates
 
 
@@ -53,6 +54,11 @@ def period(span: "Period") -> str:
 def words(name: str) -> str:
     """A code such as `live_birth`, as the start of a sentence."""
     return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def sentence(text: str) -> Markup:
+    """Text that is written for the terminal too, with what it has between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 def distinct(sections: Iterable[Section]) -> list[Section]:

@@ -58,10 +58,10 @@ def all_alerts(request: Request) -> Response:
 def acknowledge(request: Request, clinic: str, alert: str, form: Posted) -> Response:
     try:
         note = str(form.get("note", ""))
-        acknowledging.acknowledge(workspace(request), clinic, alert, actor=account(request).actor, note=note)
+        done = acknowledging.acknowledge(workspace(request), clinic, alert, actor=account(request).actor, note=note)
     except DecisionError as error:
         return _alerts_page(request, 409, str(error))
-    announce(request, f"Done: you acknowledged an alert at {clinic}.")
+    announce(request, acknowledging.confirmation(done))
     return redirect("/alerts")
 
 

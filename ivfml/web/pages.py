@@ -4,10 +4,15 @@ from datetime import date
 
 from fastapi import APIRouter, Request, Response
 
-from ivfml.data.quality import sections
+from ivfml.data.quality import rows_to_correct, sections
+from ivfml.families import catalogue
 from ivfml.operations.champions import reviews, status
 from ivfml.operations.exports import quality
+from ivfml.operations.oversight.timeline import timeline
+from ivfml.public import PublicTable
 from ivfml.reports.page import distinct
+from ivfml.reports.spreadsheets import table_csv
+from ivfml.web.downloads import download
 from ivfml.web.guard import for_one_clinic
 from ivfml.web.site import render, standings, visible, workspace
 
@@ -35,13 +40,19 @@ def models(request: Request, clinic: str) -> Response:
 @clinic_router.get("/quality")
 def data_quality(request: Request, clinic: str) -> Response:
     checked = quality.latest(workspace(request), clinic)
-    parts = distinct(sections(checked.report)) if checked else []
+    parts = distinct(sections(checked.report, catalogue.title)) if checked else []
     waiting = clinic in status.not_retrained(workspace(request))
     return render(request, "quality.html", clinic=clinic, checked=checked, sections=parts, waiting=waiting)
 
 
+@clinic_router.get("/quality/rows-to-correct.csv")
+def rows_for_the_clinic(request: Request, clinic: str) -> Response:
+    table = PublicTable.of(rows_to_correct(quality.report(workspace(request), clinic)))
+    return download(table_csv(table), f"{clinic}-rows-to-correct.csv", "text/csv")
+
+
 def _history(request: Request, clinic: str | None, on: date | None, before: int | None) -> Response:
-    entries = visible(request).only(reviews.history(workspace(request), clinic))[:before]
+    entries = visible(request).only(timeline(workspace(request), clinic))[:before]
     spells = reviews.served_on(workspace(request), on, clinic) if on else []
     return render(
         request,

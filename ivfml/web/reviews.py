@@ -14,8 +14,10 @@ from ivfml.operations import events
 from ivfml.operations.champions import audit, reviews, stale_decisions
 from ivfml.operations.documents import DOSSIER, documents
 from ivfml.operations.opening import DecisionError
+from ivfml.operations.oversight.timeline import Entry
 from ivfml.registry.entries import SERVING, Decision, now
 from ivfml.reports.verdict import summarise
+from ivfml.web.downloads import download
 from ivfml.web.guard import Posted, for_one_clinic, reviewer
 from ivfml.web.site import account, announce, redirect, render, site, standings, visible, workspace
 
@@ -73,9 +75,7 @@ def dossier(request: Request, clinic: str, family: str, version: Annotated[Versi
 @clinic_router.get("/audit")
 def audit_bundle(request: Request, clinic: str, on: date | None = None) -> Response:
     day = on or now().date()
-    content = audit.bundle(workspace(request), clinic, day)
-    download = {"Content-Disposition": f'attachment; filename="{audit.file_name(clinic, day)}"'}
-    return Response(content, media_type="application/zip", headers=download)
+    return download(audit.bundle(workspace(request), clinic, day), audit.file_name(clinic, day), "application/zip")
 
 
 @clinic_router.post("/models/{family}/{action}", dependencies=[Depends(reviewer)])
@@ -121,7 +121,7 @@ def _model_page(
         found=summarise(review.report) if review else None,
         earlier=review.version if review and can_return else reviews.rollback_target(workspace(request), standing),
         retired=clinic in events.retired(workspace(request).record),
-        entries=standing.decisions[::-1][:RECENT],
+        entries=list(map(Entry.of, standing.decisions[::-1][:RECENT])),
         mlflow_behind=any((each.clinic, each.family) == (clinic, family) for each in mlflow.owed()),
         mlflow_failing=mlflow.failing,
         problem=problem,

@@ -82,7 +82,7 @@ def test_a_contradicted_champion_that_cannot_be_corrected_at_once_is_withheld(wh
         done = again("transfer", export, NO_CHALLENGER_PASSES, model)
     assert done.succession.suspend
     assert bool(done.successor) == (why == "approval")
-    assert any("corrects or withholds" in alert for alert in monitor(model, export, Policy()).alerts)
+    assert any("is out of date" in alert for alert in monitor(model, export, Policy()).alerts)
 
 
 def instead(**clinic):

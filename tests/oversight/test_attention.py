@@ -22,7 +22,7 @@ from ivfml.operations.visibility import Visible
 from ivfml.registry.clinic_totals import ClinicTotals
 from ivfml.simulate.clinic import Clinic, simulate
 from tests.clinics.years import retrain
-from tests.web.conftest import Forms, Site
+from tests.web.conftest import Site
 
 pytestmark = pytest.mark.xdist_group("attention")
 
@@ -101,7 +101,7 @@ def test_an_acknowledgement_needs_a_note_and_outlasts_a_new_name(workspace):
     for _ in range(2):
         after = ann.press(page, "/alerts/", note="<b>Audit</b> booked")
     assert "&lt;b&gt;Audit" in after.text
-    assert len(Forms(after.text).found) == len(Forms(page.text).found) - 1
+    assert after.text.count("Acknowledged by ann") == 1
     workspace.rename("ridge", "crest")
     alerts = workspace.alerts()
     assert (set(alerts["clinic"]), alerts["note"][0]) == ({"crest"}, "<b>Audit</b> booked")
@@ -111,6 +111,50 @@ def test_an_acknowledgement_needs_a_note_and_outlasts_a_new_name(workspace):
     assert (told.alerts, told.attention[0].acknowledged) == ([], True)
     with pytest.raises(IvfmlError, match="changed or ended"):
         workspace.acknowledge("crest", "00000000", note="Known")
+
+
+def test_a_second_acknowledgement_is_added_to_the_first_and_the_history_has_both(workspace):
+    site = Site(workspace.root)
+    ann, bob = site.user(), site.user("bob")
+    open_page = bob.get("/alerts")
+    ann.press(ann.get("/alerts"), "/alerts/", note="Audit booked")
+    after = bob.press(open_page, "/alerts/", note="New incubator").text
+    assert "ann had already acknowledged" in after
+    for text in (after, ann.get("/history").text, ivfml("history", "ridge"), ivfml("alerts")):
+        assert all(note in text for note in ("Audit booked", "New incubator"))
+    assert list(workspace.acknowledgements()["actor"]) == ["ann", "bob"]
+    assert "Audit booked" not in site.user("cy", clinics=["harbour"]).get("/history").text
+
+
+def test_an_acknowledged_alert_opens_again_when_the_clinic_gets_much_worse(workspace):
+    def fall():
+        return next(each for each in ivfml("alerts", "--json")["results"] if each["code"] == "level_moved")
+
+    def export(step, as_of):
+        table = simulate(Clinic("ridge", 2200, steps=((date(2024, 1, 1), step),)), seed=0).table(as_of)
+        workspace.retract("ridge", reason="Corrected")
+        workspace.add("ridge", table, as_of=as_of)
+        workspace.monitor()
+
+    (workspace.root / "params.yaml").write_text(PARAMS + "checks: {accept: [history_kept, outcomes_kept]}\n")
+    ann, first = Site(workspace.root).user(), fall()
+    workspace.acknowledge("ridge", first["id"], note="Audit booked", by="ann")
+    export(-1.4, date(2026, 5, 31))
+    assert fall()["acknowledged_by"] == "ann"
+    export(-2.3, NOW)
+    assert fall()["acknowledged_by"] is None
+    assert "ridge needs attention" in ann.get("/").text
+    assert ("Audit booked" in ann.get("/alerts").text, "Audit booked" in ann.get("/history").text) == (False, True)
+
+
+def test_compare_names_each_clinic_and_leads_to_tables_that_reach_its_change(workspace):
+    ann = Site(workspace.root).user()
+    page = ann.get("/compare").text
+    for clinic in ("harbour", "lakeside", "ridge"):
+        assert f'dy="-8">{clinic}</text>' in page
+        assert f'href="/clinics/{clinic}/indicators"' in page
+    for by, before in (("quarter", "2023 Q3"), ("month", "2023-10")):
+        assert f">{before}</th>" in ann.get("/clinics/ridge/indicators", params={"by": by}).text
 
 
 def test_compare_takes_a_period_and_leaves_out_a_clinic_that_does_not_share(workspace):

@@ -16,7 +16,7 @@ from ivfml.public import too_few
 MayPool = Callable[[Mapping[str, float]], bool]
 Position = Literal["below", "inside", "above"]
 _POSITIONS: dict[int, Position] = {-1: "below", 0: "inside", 1: "above"}
-_MONTHS, _NAMED, _NOTABLE_GAP, _ENOUGH_FOR_ONE = 12, 4, 3, 200
+_MONTHS, _NAMED, _NOTABLE_GAP, _ENOUGH_FOR_ONE = 12, 12, 3, 200
 
 
 class ClinicResult(Frozen):
@@ -134,13 +134,11 @@ def _chart(outcome: Compared, rows: list[ClinicResult], funnel: Funnel) -> Chart
         Series(label="The network, with 99.8% limits", x=x, y=[1.0] * len(x), low=low.tolist(), high=high.tolist()),
         Series(label="95% limits", style="dashed", x=[*x, np.nan, *x], y=[*inner[0], np.nan, *inner[1]]),
     ]
-    outside = [row.clinic for row, _, _ in drawn if row.funnel != "inside"]
-    groups: dict[str, list[tuple[float, float]]] = {}
-    for row, expected, ratio in drawn:
-        label = row.clinic if len(outside) < _NAMED else "Outside"
-        groups.setdefault(label if row.clinic in outside else "Inside the funnel", []).append((expected, ratio))
-    for label, own in groups.items():
-        series.append(Series(label=label, style="points", x=[at for at, _ in own], y=[up for _, up in own]))
+    named = [each for each in drawn if len(drawn) <= _NAMED or each[0].funnel != "inside"]
+    if rest := [each for each in drawn if each not in named]:
+        _, expected, ratios = zip(*rest, strict=True)
+        series.append(Series(label="Inside the funnel", style="points", x=list(expected), y=list(ratios)))
+    series += [Series(label=row.clinic, style="named", x=[at], y=[up]) for row, at, up in named]
     return Chart(
         name=f"{outcome.name}-funnel",
         title=f"{outcome.title} against those expected",

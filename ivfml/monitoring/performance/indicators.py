@@ -1,7 +1,7 @@
 """One clinic's indicators as rows and exhibits, against the consensus values and the rest of the network."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,7 +23,7 @@ _IN_WORDS: dict[Standing | None, str] = {
     "short": "Short of competence",
     None: "",
 }
-_YEAR, _DRAWN, _TABLED = 12, 36, 8
+_YEAR, _DRAWN, _TABLED, _WIDEST, _BEFORE_A_CHANGE = 12, 36, 8, 14, 6
 _Z = 1.96
 
 
@@ -114,15 +114,20 @@ def _sum(parts: Iterable[Totals]) -> Totals:
 
 
 def indicators(
-    own: Tallies, others: Mapping[str, Tallies], by: CalendarUnit, may_pool: MayPool
+    own: Tallies, others: Mapping[str, Tallies], by: CalendarUnit, may_pool: MayPool, changed: int | None = None
 ) -> tuple[list[IndicatorResult], list[PeriodResult], list[Section]]:
-    """The latest year, each period of the latest three years, and a section for each of the two."""
+    """The latest year, each period of the latest three years, and a section for each of the two.
+
+    Given the month in which the clinic `changed`, the periods and their tables go back to half a year before it.
+    """
     if not own.indicators:
         return [], [], []
     by = CalendarUnit.YEAR if any(each.months_each > 1 for each in own.indicators.values()) else by
     last = max(each.last for each in own.indicators.values())
-    first = max(last - _DRAWN + 1, min(each.first for each in own.indicators.values()))
+    before = last if changed is None else changed - _BEFORE_A_CHANGE
+    first = max(min(last - _DRAWN + 1, before), min(each.first for each in own.indicators.values()))
     starts = range(first - first % by.months, last + 1, by.months)
+    tabled = starts[-max(_TABLED, sum(start + by.months > before for start in starts)) :]
     latest, periods, charts, lines = [], [], [], list[list[Cell]]()
     for indicator in (each for each in INDICATORS if each.name in own.indicators):
         name = indicator.name
@@ -136,18 +141,25 @@ def indicators(
         ]
         if any(value is not None for value, _ in rates.values()):
             charts.append(_chart(indicator, {(start + by.months / 2) / 12: each for start, each in rates.items()}))
-        cells = (_shown(indicator, rates[start][0], HIDDEN) if start in rates else "" for start in starts[-_TABLED:])
+        cells = (_shown(indicator, rates[start][0], HIDDEN) if start in rates else "" for start in tabled)
         lines.append([indicator.label, *cells])
-    table = Table(
-        name="indicators-by-period",
-        title=f"The latest {by}s",
-        note=f"The last may be incomplete. Blank has no cycle whose result is known, and {HIDDEN} would give away a "
-        "small count.",
-        columns=["Indicator", *map(by.label, starts[-_TABLED:])],
-        rows=lines,
-    )
     year = Section(title="The latest twelve months", exhibits=[_year(latest)])
-    return latest, periods, [year, Section(title=f"By {by}", exhibits=[table, *charts])]
+    tables = _by_period(list(map(by.label, tabled)), lines, by)
+    return latest, periods, [year, Section(title=f"By {by}", exhibits=[*tables, *charts])]
+
+
+def _by_period(labels: list[str], lines: list[list[Cell]], by: CalendarUnit) -> Iterator[Table]:
+    """The latest first, each narrow enough for a page."""
+    for end in range(len(labels), 0, -_WIDEST):
+        start, latest = max(end - _WIDEST, 0), end == len(labels)
+        yield Table(
+            name="indicators-by-period" if latest else f"indicators-from-{labels[start]}",
+            title=f"The latest {by}s" if latest else f"Earlier {by}s",
+            note=f"{'The last may be incomplete. ' * latest}Blank has no cycle whose result is known, and {HIDDEN} "
+            "would give away a small count.",
+            columns=["Indicator", *labels[start:end]],
+            rows=[[label, *cells[start:end]] for label, *cells in lines],
+        )
 
 
 def _interval(value: float, size: float, *, share: bool) -> tuple[float, float]:

@@ -18,6 +18,12 @@ from ivfml.workspace.snapshot import digest
 ACKNOWLEDGED = "acknowledged"
 
 
+class AlertNote(Frozen):
+    actor: str
+    at: datetime
+    note: str
+
+
 class StandingAlert(Alert):
     id: str
     """It changes with the alert's figures, so that nobody acknowledges what they have not seen."""
@@ -30,6 +36,9 @@ class StandingAlert(Alert):
     acknowledged_by: str | None = None
     acknowledged_at: datetime | None = None
     note: str | None = None
+    """The first acknowledgement's, as are the name and the time."""
+    notes: list[AlertNote] = []
+    """Every acknowledgement, oldest first."""
 
 
 class Acknowledgement(Frozen):
@@ -42,10 +51,16 @@ class Acknowledgement(Frozen):
     note: str
 
 
+def acknowledgements(workspace: OpenWorkspace, clinic: str | None = None) -> list[Acknowledgement]:
+    """Oldest first. A renamed clinic's are listed under its present name."""
+    found = [Acknowledgement.model_validate_json(body) for body in workspace.record.notes(ACKNOWLEDGED, clinic)]
+    former = workspace.record.former_names() if found else ()
+    return [each for each in reversed(found) if each.clinic not in former]
+
+
 def standing(workspace: OpenWorkspace, clinic: str | None = None) -> list[StandingAlert]:
     """The current alerts, ordered by clinic, with those about the clinic itself before those about its models."""
-    noted = [Acknowledgement.model_validate_json(body) for body in workspace.record.notes(ACKNOWLEDGED, clinic)]
-    found = []
+    noted, found = acknowledgements(workspace, clinic), []
     for name, family, version, alert in sorted(_raised(workspace, clinic), key=lambda each: each[0]):
         about: dict[str, object] = {
             "id": digest(name, family, version, alert)[:8],
@@ -54,10 +69,14 @@ def standing(workspace: OpenWorkspace, clinic: str | None = None) -> list[Standi
             "version": version,
         }
         about["stopped"] = bool(family and version and version != workspace.record.champion(name, family))
-        for each in noted:
-            if (each.clinic, each.family, each.version) == (name, family, version) and alert.continues(each.alert):
-                about |= {"acknowledged_by": each.actor, "acknowledged_at": each.at, "note": each.note}
-                break
+        notes = [
+            AlertNote(actor=each.actor, at=each.at, note=each.note)
+            for each in noted
+            if (each.clinic, each.family, each.version) == (name, family, version) and alert.continues(each.alert)
+        ]
+        if notes:
+            first = notes[0]
+            about |= {"acknowledged_by": first.actor, "acknowledged_at": first.at, "note": first.note, "notes": notes}
         found.append(StandingAlert.model_validate(dict(alert) | about))
     return found
 

@@ -47,6 +47,10 @@ class Service(Frozen):
     version: int
     since: datetime
     until: datetime | None
+    by: str
+    """Who made it serve."""
+    how: str
+    """The same as a sentence, with when and why."""
 
 
 def queue(workspace: OpenWorkspace) -> list[Review]:
@@ -193,11 +197,8 @@ def served_on(
                 (each.at for each in standing.decisions[begun.number :] if each.champion != begun.version), None
             )
             if begun.at <= end and (until is None or until > start):
-                spells.append(
-                    Service(
-                        clinic=begun.clinic, family=begun.family, version=begun.version, since=begun.at, until=until
-                    )
-                )
+                about = begun.model_dump(include={"clinic", "family", "version"})
+                spells.append(Service(**about, since=begun.at, until=until, by=begun.actor, how=begun.told))
     return spells
 
 

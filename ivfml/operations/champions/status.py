@@ -25,6 +25,12 @@ class Row(Frozen):
     metrics: dict[str, int | float]
     """The validation figures of `version`."""
     champion_metrics: dict[str, int | float]
+    validated_version: int | None = None
+    """The version in whose validation the champion's figures, or else `metrics`, were measured."""
+    validated_on: tuple[date, date] | None = None
+    """Its period. None where the champion only updates that version."""
+    rejected_update: int | None = None
+    """The newest version, if it updated the champion's model and a reviewer turned it down."""
     outcomes_until: date | None
     """The champion has learnt from outcomes up to this date."""
     challenger: int | None
@@ -66,11 +72,14 @@ def in_order(row: Row) -> tuple[str, tuple[int, str]]:
 
 
 def row(result: Result, standing: Standing, champion: Result | None) -> Row:
-    ended = standing.ended
+    ended, shown, newest = standing.ended, champion or result, max(standing.versions, default=None)
     return Row(
         **result.model_dump(include={"clinic", "family", "verdict", "reasons", "version", "as_of"}),
         metrics=public_metrics(result.metrics),
         fate=standing.fate(result.version),
+        validated_version=shown.updates or shown.version,
+        validated_on=shown.validation_period,
+        rejected_update=newest if newest != result.version and standing.fate(newest) == "rejected" else None,
         last_decision=len(standing.decisions),
         champion=standing.champion,
         champion_metrics=public_metrics(champion.metrics) if champion else {},

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from ivfml.errors import NotApplicableError
+from ivfml.families import catalogue
 from ivfml.frozen import Frozen
 from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings, Signal
 from ivfml.operations.champions import monitoring
@@ -31,8 +32,8 @@ _LOOK_AT = {
 _SAME_TIME = timedelta(weeks=26)
 _WRONG = (AlertCode.CHAMPION_FAILS, AlertCode.OUT_OF_DATE)
 _LESSER = {
-    AlertCode.CHAMPION_FAILS: ("A model fails on new cycles.", "Retrain it, or withdraw it."),
-    AlertCode.OUT_OF_DATE: ("A model is out of date.", "Retrain it, or withdraw it."),
+    AlertCode.CHAMPION_FAILS: ("A model fails on new cycles.", ""),
+    AlertCode.OUT_OF_DATE: ("A model is out of date.", ""),
     AlertCode.RECORDS_DOUBTED: (
         "Some of its records are in doubt.",
         "Ask the clinic about those that its alerts name.",
@@ -153,11 +154,11 @@ def _attention(
         if AlertCode.RECORDS_DOUBTED in live:
             doubt, ask = _LESSER[AlertCode.RECORDS_DOUBTED]
             changed, steps = [doubt, *changed], [ask, *steps]
-        steps += ["Retrain those models, or withdraw them."] if behind else []
     elif lesser:
         changed, steps = ([*dict.fromkeys(side)] for side in zip(*lesser, strict=True))
     elif alerts:
-        changed, steps = ["A model that was stopped still has alerts."], ["Read them, then retrain or roll back."]
+        changed = ["A model that was stopped still has alerts."]
+    steps = [*filter(None, steps), *_for_models(rows, behind)] or ["Read its alerts."] * bool(alerts)
     # Where its own results have worsened, the alerts for that cover the funnel too.
     unexplained = bool(out_of_line) and not worse
     steps += ["Check its records, then set its indicators against the other clinics'."] if unexplained else []
@@ -171,6 +172,19 @@ def _attention(
         told=_told(rows, behind, gaps),
         next_step=" ".join(steps),
     )
+
+
+def _for_models(rows: list[Row], behind: list[Row]) -> list[str]:
+    """A model with a successor that waits needs a decision, and no retraining."""
+    steps = []
+    if waiting := sum(bool(row.challenger) for row in rows):
+        which = f"{waiting} versions that await" if waiting > 1 else "version that awaits"
+        steps.append(f"Review the {which} approval.")
+    if wrong := [row for row in behind if not row.challenger]:
+        steps.append(f"Retrain or withdraw {_families(wrong)}.")
+    if stopped := [row for row in rows if row.suspended and not row.challenger]:
+        steps.append(f"Read why {_families(stopped)} stopped, then retrain or roll back.")
+    return steps
 
 
 def _other_stages(found: ClinicFindings, since: date) -> list[str]:
@@ -206,7 +220,7 @@ def _told(rows: list[Row], behind: list[Row], gaps: dict[str, float]) -> str:
 
 
 def _families(rows: list[Row]) -> str:
-    return _listed([row.family for row in rows], "and")
+    return _listed([f"“{catalogue.title(row.family)}”" for row in rows], "and")
 
 
 def _listed(words: list[str], last: str) -> str:

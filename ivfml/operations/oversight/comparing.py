@@ -134,7 +134,8 @@ def indicators_of(
     snapshot = Snapshot.at(workspace.root)
     opted_out = _opted_out(workspace, snapshot)
     others = {name: each for name, each in stored.items() if name != clinic and name not in opted_out}
-    results, periods, sections = indicators(stored[clinic], others, by, visible.may_pool)
+    changed = min((month_of(each.since) for each in (*found.signals, found.move) if each), default=None)
+    results, periods, sections = indicators(stored[clinic], others, by, visible.may_pool, changed)
     sections.insert(1, Section(title="Control charts", exhibits=[*charts.stages, _READING] if charts.stages else []))
     facts = {"Export as of": day(found.as_of)}
     findings = _changes(found.signals, charted=bool(found.charted))
