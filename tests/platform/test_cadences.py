@@ -16,6 +16,7 @@ from ivfml.promotion.verdict import Verdict
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.cadence import Basis, Cadence, Method, step_due
 from ivfml.workspace import changes
+from ivfml.workspace.store import UnavailableError
 from tests.platform.workspaces import add
 
 pytestmark = pytest.mark.xdist_group("cadences")
@@ -101,6 +102,17 @@ def test_mlflow_gets_no_second_wheel_and_for_a_new_level_no_plots_or_dossier(net
     monkeypatch.chdir(network.root)
     loaded = mlflow.pyfunc.load_model("models:/own.multi_cycle/2")
     assert loaded.predict(table("own", FIRST).tail(50))["p_live_birth"].notna().any()
+
+
+def test_a_family_that_kills_the_worker_of_its_batch_costs_the_clinic_no_other(network, monkeypatch):
+    def fit(job, real=worker.fit):
+        if job.family == EGGS[1]:
+            raise UnavailableError("A worker process was lost.")
+        return real(job)
+
+    monkeypatch.setattr(worker, "fit", fit)
+    found = retrain(network, MONTH)
+    assert [(found[each].verdict, found[each].champion) for each in (BIRTHS, EGGS)] == [("pass", 2), ("error", 1)]
 
 
 def test_a_selection_can_be_asked_for_and_shows_its_candidates_even_on_an_existing_version(network):

@@ -81,9 +81,8 @@ def test_a_retraining_promotes_what_passes_and_says_so_without_noise(retrained):
 def test_prefect_keeps_a_record_of_every_task(workspace):
     tasks = prefect_states(workspace, "task_run")
     assert set(tasks.values()) == set(prefect_states(workspace, "flow_run").values()) == {"COMPLETED"}
-    named = [(step, each) for step, _, names in (task.partition(" ") for task in tasks) for each in names.split(", ")]
-    assert len(named) == 2 + 4 + 4
-    assert ("fit", "harbour.live_birth") in named
+    assert len(tasks) == 2 + 4 + 4
+    assert "fit harbour.live_birth" in tasks
 
 
 def test_no_patient_id_is_outside_the_exports_after_a_good_run(retrained):

@@ -19,6 +19,7 @@ from ivfml.operations.retraining.progress import Progress
 from ivfml.operations.retraining.registering import Retrained
 from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import Result
+from ivfml.training.cadence import Step
 
 REFUSED = "The export was refused."
 Key = TypeVar("Key")
@@ -85,34 +86,39 @@ class Steps:
                 self.progress.notice(f"{check.clinic}: {used}. `ivfml quality {check.clinic}` lists the findings.")
 
     def _fits(self, items: list[Item]) -> Iterator[tuple[Item, FitAnswer]]:
-        sound = {}
+        named, jobs = {item.name: item for item in items}, {}
         for item in items:
             if fault := self.faults.get(item.export.digest):
                 yield item, _failed(item, [fault], final=False)
             elif refusals := self.checks[item.export.digest].report.refusals:
                 yield item, _failed(item, [REFUSED, *refusals], final=True)
             else:
-                sound[item.name] = item
-        batches = list(_batches(list(sound.values()), self.workers))
+                jobs[item.name] = self.plan.fit_job(item, self.checks)
+        batches = _batches(jobs, self.workers)
         while batches:
-            jobs = {names: [self.plan.fit_job(sound[name], self.checks) for name in names] for names in batches}
-            batches = []
-            for names, answers in self.fit(jobs):
+            sent, batches = {names: [jobs[name] for name in names] for names in batches}, []
+            for names, answers in self.fit(sent):
                 if isinstance(answers, str) and len(names) > 1:
                     # One family that kills its worker must not cost the clinic the others.
                     batches += [(name,) for name in names]
                     continue
                 for name, fit in zip(names, [answers] if isinstance(answers, str) else answers, strict=True):
-                    yield sound[name], _failed(sound[name], [fit], final=False) if isinstance(fit, str) else fit
+                    yield named[name], _failed(named[name], [fit], final=False) if isinstance(fit, str) else fit
 
 
-def _batches(items: list[Item], workers: int) -> Iterator[Models]:
-    """A clinic's families go to one worker, which reads its export once, unless they are over one worker's share."""
-    total = sum(item.export.size for item in items)
-    for _, group in groupby(items, lambda item: item.clinic):
-        own = list(group)
-        parts = min(math.ceil(workers * sum(item.export.size for item in own) / total), len(own))
-        yield from (tuple(item.name for item in own[part::parts]) for part in range(parts))
+def _batches(jobs: Mapping[str, FitJob], workers: int) -> list[Models]:
+    """The families that a clinic only follows go to one worker, which reads its export once, up to a worker's share.
+
+    Fits go singly, so that each is registered and copied to MLflow while the next is under way.
+    """
+    batches: list[Models] = [(name,) for name, job in jobs.items() if job.due.step is not Step.FOLLOW]
+    sizes = {name: job.own.export.size for name, job in jobs.items()}
+    following = (name for name, job in jobs.items() if job.due.step is Step.FOLLOW)
+    for _, group in groupby(following, lambda name: jobs[name].own.clinic):
+        own = tuple(group)
+        parts = min(math.ceil(workers * sum(sizes[name] for name in own) / sum(sizes.values())), len(own))
+        batches += [own[part::parts] for part in range(parts)]
+    return batches
 
 
 def _in_turn(work: Callable[[Job], Answer], jobs: Mapping[Key, Job]) -> Iterator[tuple[Key, Answer | str]]:
