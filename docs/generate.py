@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from ivfml.candidates.lineup import other_names
 from ivfml.candidates.settings import OwnCandidate
 from ivfml.cli.app import app
+from ivfml.data.embryo_list import TESTS
 from ivfml.data.schema import COLUMNS, GRADES, Column, Kind, Moment
 from ivfml.families import catalogue
 from ivfml.models.options import Options
@@ -156,6 +157,24 @@ def columns() -> Iterator[str]:
         yield f"## {moment.replace('_', ' ').capitalize()}"
         shown = (column for column in COLUMNS.values() if column.moment is moment and column.name not in GRADES[1:])
         yield table(["Column", "Holds", "Type", "Possible values"], map(_column, shown))
+    yield "## The list of embryos"
+    yield (
+        "`embryo_list` stands on a retrieval's row, and lists its embryos with semicolons or commas between them: "
+        "`D5 4AB euploid stored; D6 3BC stored; D5 4AA transferred; discarded`. "
+        "Each embryo has up to four parts, in any order and letter case. Only the fate is needed."
+    )
+    parts = {
+        "Day": "`D1` to `D7`, or `day 5`",
+        "Grade": "As [any other grade](../methods/grades.md). A discarded embryo's is dropped if it cannot be read",
+        "Test result": codes(TESTS),
+        "Fate": "`stored`; `transferred` fresh; `thawed`, for one that was frozen and has since been transferred or "
+        "lost; `discarded`, for one that is gone in any other way; or `unknown`",
+    }
+    yield table(["Part", "Written as"], parts.items())
+    yield (
+        "A cell with an embryo that cannot be read is blanked, and reported. The list does not replace the counts, "
+        "nor the grades on a transfer's row."
+    )
 
 
 def pages() -> dict[Path, str]:

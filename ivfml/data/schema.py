@@ -84,6 +84,8 @@ DIAGNOSES = ("male", "tubal", "anovulatory", "endometriosis", "diminished_reserv
 PROTOCOLS = ("long_agonist", "flare", "antagonist", "other")
 PREGNANCIES = ("none", "biochemical", "ectopic", "intrauterine")
 GRADES = tuple(f"embryo{position}_grade" for position in range(1, MAX_EMBRYOS + 1))
+EMBRYO_LIST = "embryo_list"
+"""Text, and so never a model's input: which embryos are left tells how the transfers went."""
 
 _KEY, _BEFORE, _LAB, _TRANSFER, _EARLY, _OUTCOME = Moment
 _TEXT, _DATE, _NUMBER, _COUNT, _FLAG, _CATEGORY, _GRADE, _ASSAY = Kind
@@ -139,6 +141,7 @@ COLUMNS: dict[str, Column] = {column.name: column for column in (
     _column("embryo_day", _TRANSFER, _COUNT, "Days of embryo culture", between=(1, 7)),
     _column("embryos_transferred", _TRANSFER, _COUNT, "Embryos transferred", between=(0, MAX_EMBRYOS), required=True),
     *(_column(name, _TRANSFER, _GRADE, f"Grade of embryo {position}") for position, name in enumerate(GRADES, 1)),
+    _column(EMBRYO_LIST, _TRANSFER, _TEXT, "Each embryo of this retrieval"),
     _column("hcg14", _EARLY, _ASSAY, "hCG 14 days after transfer", "IU/L", between=(0, 100_000)),
     _column("hcg21", _EARLY, _ASSAY, "hCG 21 days after transfer", "IU/L", between=(0, 1_000_000)),
     _column("hcg14_day", _EARLY, _COUNT, "Day of the first hCG, if not 14", between=(1, 60)),

@@ -44,7 +44,7 @@ def test_a_seed_fixes_the_table():
 def test_every_native_column_is_filled_and_breaks_no_rule():
     clinic = Clinic(patients=500, thaw_survival=0.9, aneuploidy=True, egg_freezers=80, expansion_effects=(0.1,) * 6)
     history = simulate(clinic)
-    assert set(COLUMNS) - set(link_export(history.export()).columns) == set(GRADES[3:])
+    assert set(COLUMNS) - set(link_export(history.export()).columns) == {*GRADES[3:], "embryo_list"}
     direct = history.export().cycles
     pd.testing.assert_frame_equal(
         read(history).cycles[direct.columns].reset_index(drop=True), direct, check_dtype=False

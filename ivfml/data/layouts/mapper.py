@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivfml.arrays import Mask
+from ivfml.data.embryo_list import read_lists
 from ivfml.data.layouts.column_mapping import HEIGHT, MISSING_IN_LAYOUT, WEIGHT, ColumnMapping, Condition
 from ivfml.data.layouts.layout import Layout
 from ivfml.data.read import spelling
@@ -16,7 +17,7 @@ from ivfml.data.read.dates import TIME_OF_DAY, order_shown, read_dates
 from ivfml.data.read.numbers import DECIMALS, Mark, mark_shown, may_be_thousands, read_numbers
 from ivfml.data.read.sheet import Sheet
 from ivfml.data.read.spelling import DateOrder
-from ivfml.data.schema import COLUMNS, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS, EMBRYO_LIST, Column, Kind, Moment
 
 ANY_NUMBER = Column(name="number", moment=Moment.KEY, kind=Kind.NUMBER, label="Number")
 AS_WRITTEN = ColumnMapping.model_validate("cycle_date")
@@ -145,7 +146,7 @@ class Mapper:
             ids, positions = cells.distinct
             if mapping.codes or mapping.otherwise:
                 ids = Cells.of(map(_recoder(mapping, column, missing), cells.texts())).raw
-            return _read_ids(ids, missing).take(positions)
+            return (read_lists(ids) if column.name == EMBRYO_LIST else _read_ids(ids, missing)).take(positions)
         if cells.numeric and column.numeric and column.kind is not Kind.FLAG and not recoded:
             numbers = cells.raw.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             if not may_be_thousands(numbers, _in_file_units(column, mapping)).any():

@@ -61,6 +61,11 @@ def explain_fault(fault: Fault, column: Column) -> tuple[str, str]:
             "a grade such as 4B could be four cells or a blastocyst's expansion",
             "Give embryo_day, or write it as 4-cell B or 4BB.",
         ),
+        Fault.NOT_EMBRYOS: (
+            "not a list of embryos",
+            "Give each embryo's day, grade, test result and fate, as in D5 4AB euploid stored; D3 8A transferred. "
+            "Only the fate is needed: stored, transferred, thawed, discarded or unknown.",
+        ),
         Fault.ROUNDED_ID: ("a spreadsheet rounded the id to scientific notation", "Export it again, with ids as text."),
         Fault.CONFLICTING: ("two results of one day differ", "Keep the right result."),
     }[fault]

@@ -44,6 +44,7 @@ class Fault(IntEnum):
     THOUSANDS_LOST = 12
     MIXED_DATES = 13
     CELLS_OR_EXPANSION = 14
+    NOT_EMBRYOS = 15
 
 
 class Coded(NamedTuple):
