@@ -88,3 +88,9 @@ def parts(grade: str) -> Grade:
     if grade[:-1].isdecimal():
         return Grade(CLEAVAGE, _LETTERS[grade[-1]], _LETTERS[grade[-1]], int(grade[:-1]))
     return Grade(grade[0], _LETTERS[grade[1]], _LETTERS[grade[2]])
+
+
+def score(grade: str) -> float:
+    """1 for good or AA, 0 for fair or BB, -1 for poor or CC: the mean of a Gardner grade's two letters."""
+    found = parts(grade)
+    return (found.inner + found.outer) / 2

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ivfml.arrays import Floats, Integers, Mask
+from ivfml.data import grades
 from ivfml.data.cycles import Cycles, Rows, as_pandas
 from ivfml.data.export import Export
 from ivfml.data.read.cells import Array, positions_in
-from ivfml.data.schema import COLUMNS, Moment
+from ivfml.data.schema import COLUMNS, GRADES, Moment
 
 RETRIEVAL = "_retrieval"
 """The position of the row whose retrieval made this cycle's embryos; -1 for an orphan."""
@@ -20,6 +21,10 @@ PLANNED = "embryos_planned"
 HISTORY = ("previous_cycles", "previous_retrievals", "previous_failed_transfers", "previous_successful_transfers")
 LAST_YIELD = ("previous_oocytes", "previous_embryos")
 """What the patient's latest earlier retrieval of her own eggs gave. Blank before her first."""
+USABLE, EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE = "_usable", "_earlier_embryos", "_fresh_day", "_fresh_grade"
+"""Of the cycle's retrieval: its usable embryos, those of the one before it, and its fresh transfer's day and best grade."""
+TURN = "_turn"
+"""The earlier transfers from the cycle's retrieval."""
 FOLLOW_UP_MONTHS = 12
 """Frozen transfers this soon after a retrieval count towards its outcome."""
 
@@ -77,7 +82,24 @@ def _filled(cycles: Cycles, whole_history: bool) -> dict[str, Array]:
         "oocyte_age": _or(egg_age, egg_age[source]),
         RETRIEVAL: retrieval,
         PLANNED: cycles["embryos_transferred"],
+        **_of_retrieval(cycles.assign(**filled), frozen, retrieval),
     }
+
+
+def _of_retrieval(cycles: Cycles, frozen: Mask, retrieval: Integers) -> dict[str, Array]:
+    fresh, last = cycles["embryos_transferred"], cycles["previous_embryos"]
+    best = np.where(fresh > 0, -np.inf, np.nan)
+    for at, name in enumerate(GRADES[: int(np.fmax.reduce(fresh, initial=0))]):
+        best = np.where(fresh > at, np.maximum(best, cycles.coded(name, grades.score)), best)
+    day = np.where(fresh > 0, cycles["embryo_day"], np.nan)
+    found = {USABLE: _usable(cycles), EARLIER_EMBRYOS: last, FRESH_DAY: day, FRESH_GRADE: best, TURN: 1.0 * frozen}
+    if frozen.any():
+        tried = np.nan_to_num(cycles["previous_failed_transfers"]) + np.nan_to_num(cycles[HISTORY[-1]])
+        found[TURN] = np.where(frozen, np.maximum(tried - tried[retrieval], fresh[retrieval] > 0), 0)
+        for name, values in found.items():
+            # An orphan's last retrieval is taken to be the one that made its embryos.
+            found[name] = np.where(retrieval < 0, last if name == USABLE else np.nan, values if name == TURN else values[retrieval])
+    return found
 
 
 def _inherited(cycles: Cycles, name: str, source: Integers) -> Array:

@@ -11,7 +11,7 @@ from ivfml.data.layouts.suggestion import suggest_layout
 from ivfml.data.patients import patients_from
 from ivfml.families.answers import answer
 from ivfml.models.options import Options
-from ivfml.models.predictors.features import grade_score
+from ivfml.data.grades import score as grade_score
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train

@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from ivfml.arrays import Floats
+from ivfml.data import grades
 from ivfml.data.cycles import Cycles, Rows
 from ivfml.data.schema import GRADES
 from ivfml.frozen import Frozen
 from ivfml.models.predictors.encoding import Variable, columns_read, linear_scores
-from ivfml.models.predictors.features import GRADE_PARTS, grade_score, grade_scores, numbers
+from ivfml.models.predictors.features import GRADE_PARTS, grade_scores, numbers
 from ivfml.models.predictors.predictor import ArrayPredictor
 from ivfml.stats.chances import baby_distribution
 
@@ -67,7 +68,7 @@ def grade_terms(rows: Rows, typical_grade: float, typical_parts: Mapping[str, fl
     They are 0 without a grade, and NaN for no embryo.
     """
     rows = Cycles.of(rows)
-    centres = [(grade_score, typical_grade), *((GRADE_PARTS[name][1], mean) for name, mean in typical_parts.items())]
+    centres = [(grades.score, typical_grade), *((GRADE_PARTS[name][1], mean) for name, mean in typical_parts.items())]
     terms = np.dstack([grade_scores(rows, value_of) - mean for value_of, mean in centres])
     terms[np.isnan(terms)] = 0
     present = np.arange(terms.shape[1]) < numbers(rows, "embryos_transferred")[:, None]

@@ -27,13 +27,7 @@ def numbers(rows: Rows, column: str) -> Floats:
     return values
 
 
-def grade_score(grade: str) -> float:
-    """1 for good or AA, 0 for fair or BB, -1 for poor or CC: the mean of a Gardner grade's two letters."""
-    found = grades.parts(grade)
-    return (found.inner + found.outer) / 2
-
-
-def grade_scores(rows: Rows, value_of: Callable[[str], float] = grade_score) -> Floats:
+def grade_scores(rows: Rows, value_of: Callable[[str], float] = grades.score) -> Floats:
     """(rows, most embryos): a number for each transferred embryo; NaN where it is absent or has no grade."""
     cycles = Cycles.of(rows)
 
@@ -58,7 +52,7 @@ def _trophectoderm_lead(grade: str) -> float:
     return 0.0 if math.isnan(found.inner) else (found.outer - found.inner) / 2
 
 
-# What a grade says beyond `grade_score`. Each is 0 for 4BB, and for good, fair and poor.
+# What a grade says beyond `grades.score`. Each is 0 for 4BB, and for good, fair and poor.
 GRADE_PARTS: dict[str, tuple[str, Callable[[str], float]]] = {
     "morula": ("Morula", _at_stage(grades.MORULA)),
     **{f"expansion_{stage}": (f"Expansion {stage}", _at_stage(stage)) for stage in "12356"},

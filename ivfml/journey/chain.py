@@ -1,0 +1,206 @@
+"""Sums over the stages that are still to come. Every answer of the journey is worked out here, and only here.
+
+Rows are on the last axis of every array.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ivfml.arrays import Floats
+from ivfml.data.linkage import EARLIER_EMBRYOS, TURN
+from ivfml.data.schema import Moment
+from ivfml.journey.counts import Counted, Harvest
+from ivfml.journey.distributions import capped
+from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size
+from ivfml.journey.model import Journey
+from ivfml.journey.transfer import Transfer
+from ivfml.stats.chances import expit
+
+MOST_TRANSFERS = 6
+_COHORTS = np.arange(1.0, MOST_EMBRYOS + 1)[:, None]
+_AGEING = ("age", "partner_age", "infertility_years")
+
+
+@dataclass(frozen=True)
+class Course:
+    """The transfers from one retrieval, within a year and as the clinic's patients have them.
+
+    Arrays are (turns, cohorts, rows). They include each cohort's own chance, so they add up over both.
+    """
+
+    tried: Floats
+    born: Floats
+    lost: Floats
+    """A pregnancy that was lost after its heartbeat."""
+    variance: Callable[[], Floats]
+    """Of `birth`."""
+
+    @cached_property
+    def birth(self) -> Floats:
+        return np.asarray(self.born.sum(axis=(0, 1)))
+
+    def failures_after(self, earlier: Floats) -> Floats:
+        """Her count of failed transfers if this retrieval fails: the mean on the scale that the journey reads."""
+        tried, born = self.tried.sum(axis=1), self.born.sum(axis=1)
+        stopped = -np.diff(tried, axis=0, append=0) - born
+        logs = np.log1p(earlier + np.arange(1, MOST_TRANSFERS + 1)[:, None])
+        total = (stopped * logs).sum(axis=0) + (1 - tried[0]) * np.log1p(earlier)
+        return np.asarray(np.expm1(total / np.maximum(1 - self.birth, 1e-9)))
+
+
+class _Turns:
+    """One transfer after another, of embryos whose day and grade are not yet known."""
+
+    def __init__(self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool) -> None:
+        facts = facts.at(Moment.LABORATORY if facts.moment is Moment.TRANSFER else facts.moment)
+        self._facts = facts = facts.at(facts.moment, thawed=1.0 * thawed, cohort=0.0, turn=0.0, left=0.0)
+        self._survival = journey.habits.thaw_survival if thawed else 1.0
+        self._transfer = transfer = Transfer.of_one(journey, facts)
+        self._embryo = transfer.embryos[0].moved(cohort=cohort_size(cohorts))
+        self._number = [journey.stages["number"].scored(name, facts) for name in ("two", "three")]
+        self._going_on = journey.stages["going_on"].scored("goes_on", facts) if thawed else None
+
+    def take(self, turn: int, waiting: Floats, left: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """From the patients who wait, by embryos used beyond one a turn: tried, born, lost, and those who wait on."""
+        then = {"turn": np.log1p(turn), "failures": np.log(np.exp(self._facts["failures"]) + turn)}
+        going = waiting * (left >= 1)
+        if self._going_on:
+            going *= expit(self._going_on.moved(**then, left=left).log_odds)
+        two, three = (expit(score.moved(**then).log_odds) for score in self._number)
+        several = going * (two * (left >= 2))
+        many = several * (three * (left >= 3))
+        viable, carried = self._embryo.moved(**then).log_odds, self._transfer.carried(**then)
+        fails, further = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
+        on = np.zeros((len(waiting) + 2, *np.broadcast_shapes(going.shape, fails.shape)[1:]))
+        for more, share in enumerate((going - several, several - many, many)):
+            on[more : more + len(waiting)] += share * (1 - carried * (1 - fails * further**more))
+        tried = going.sum(axis=0)
+        born = tried - on.sum(axis=0)
+        return tried, born, born * (1 / self._transfer.kept - 1), on[: MOST_EMBRYOS - turn]
+
+    def variance(self, cohort: Floats) -> Floats:
+        """Of the log of the chance at one such transfer."""
+        return self._transfer.with_cohort(cohort).log_variance
+
+
+def _thawing(
+    later: _Turns, embryos: Floats, postponed: Floats, fresh: tuple[Floats, Floats, Floats, Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """`postponed` wait for a first transfer. `fresh` is what the others' fresh transfer gave, as `_Turns.take`."""
+    first = later.take(0, postponed[None], embryos[None])
+    turns = [[ours + theirs for ours, theirs in zip(first, fresh, strict=True)]]
+    for turn in range(1, MOST_TRANSFERS):
+        waiting = turns[-1][-1]
+        turns.append(list(later.take(turn, waiting, embryos - turn - np.arange(len(waiting))[:, None, None])))
+    tried, born, lost = (np.array([turn[at] for turn in turns]) for at in range(3))
+    return tried, born, lost
+
+
+def _by_each_transfer(tried: Floats, born: Floats) -> Floats:
+    """The change in the chance of a birth for a change in the log of every transfer's chance."""
+    tried, born = tried.sum(axis=1), born.sum(axis=1)
+    afterwards = born[::-1].cumsum(axis=0)[::-1] - born
+    return np.asarray((born * (1 - afterwards / np.maximum(tried - born, 1e-9))).sum(axis=0))
+
+
+def from_embryos(journey: Journey, facts: Facts) -> Course:
+    """From the row of a retrieval, with its fresh transfer if it had one."""
+    fresh = np.nan_to_num(facts.number("embryos_transferred"))
+    cohorts, shares = _cohorts(journey, facts, fresh)
+    transfer, made = Transfer.of(journey, facts), 1.0 * (fresh > 0)
+    born = np.where(made, 1 - transfer.babies[0], 0) * shares
+    waiting = np.zeros((3, *shares.shape))
+    waiting[0] = made * shares - born
+    later = _Turns(journey, facts, cohorts, thawed=True)
+    # The fresh transfer counts as one embryo used, however many it had.
+    embryos = np.maximum(np.minimum(cohorts, MOST_EMBRYOS) - fresh, 0) + made
+    first = made * shares, born, born * (1 / transfer.kept - 1), waiting
+    tried, births, lost = _thawing(later, embryos, (1 - made) * shares, first)
+
+    def variance() -> Floats:
+        cohort = (shares * cohort_size(cohorts)).sum(axis=0)
+        each = np.where(made, transfer.log_variance, later.variance(cohort))
+        birth, given = births.sum(axis=(0, 1)), births.sum(axis=0) / np.maximum(shares, 1e-12)
+        return np.asarray(_by_each_transfer(tried, births) ** 2 * each + (shares * (given - birth) ** 2).sum(axis=0))
+
+    return Course(tried, births, lost, variance)
+
+
+def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Floats]:
+    """The numbers of embryos that she may have, and the chance of each. Nearly always, she has one known number."""
+    known = facts["available"]
+    untested = (facts["euploid"] == 1) & np.isnan(facts.number("embryos_euploid")) & (known > fresh)
+    unsure = np.isnan(known) | (untested & journey.habits.counts_aneuploid)
+    if not unsure.any():
+        return known[None], np.ones((1, len(facts)))
+    harvest = Harvest(journey, facts)
+    shares = np.where(np.isnan(known), harvest.available.chances, harvest.passing(harvest.exactly(known)))
+    shares = np.where(unsure, shares, harvest.exactly(known))
+    shares = capped(shares, MOST_EMBRYOS) * (np.arange(MOST_EMBRYOS + 1)[:, None] >= np.minimum(fresh, MOST_EMBRYOS))
+    # Whoever transferred more than the chain thinks possible has none left.
+    shares += 1e-12 * (np.arange(MOST_EMBRYOS + 1)[:, None] == np.minimum(fresh, MOST_EMBRYOS))
+    return np.arange(MOST_EMBRYOS + 1.0)[:, None], shares / shares.sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """From before treatment, or from the count of eggs where the facts have it."""
+
+    journey: Journey
+    facts: Facts
+
+    @cached_property
+    def harvest(self) -> Harvest:
+        return Harvest(self.journey, self.facts)
+
+    @cached_property
+    def course(self) -> Course:
+        facts = self.facts.at(Moment.BEFORE_TREATMENT)
+        shares = capped(self.harvest.available.chances, MOST_EMBRYOS)[1:]
+        at_once = expit(self.journey.stages["fresh"].scored("fresh", facts).log_odds)
+        first, later = (_Turns(self.journey, facts, _COHORTS, thawed=thawed) for thawed in (False, True))
+        fresh = first.take(0, (at_once * shares)[None], _COHORTS[None])
+        tried, born, lost = _thawing(later, _COHORTS, (1 - at_once) * shares, fresh)
+
+        def variance() -> Floats:
+            cohort = (shares * cohort_size(_COHORTS)).sum(axis=0) / np.maximum(shares.sum(axis=0), 1e-9)
+            counted = Counted(np.vstack([1 - shares.sum(axis=0), shares]), self.harvest.available.log_variance)
+            joint = np.vstack([np.zeros(len(facts)), born.sum(axis=0)])
+            return np.asarray(_by_each_transfer(tried, born) ** 2 * first.variance(cohort) + counted.variance(joint))
+
+        return Course(tried, born, lost, variance)
+
+    def after_failing(self, years: float) -> "Retrieval":
+        """Her next retrieval, if this one fails. What it showed is taken at its mean among those for whom it fails."""
+        harvest, shares = self.harvest, capped(self.harvest.available.chances, MOST_EMBRYOS)
+        fails = 1 - np.vstack([np.zeros(len(self.facts)), self.course.born.sum(axis=0)]) / np.maximum(shares, 1e-12)
+
+        def if_failed(weights: Floats) -> Floats:
+            total = (capped(weights, MOST_EMBRYOS) * fails).sum(axis=0)
+            return np.asarray(np.expm1(total / np.maximum(1 - self.course.birth, 1e-9)))
+
+        eggs, embryos = (if_failed(each) for each in harvest.logs_by_available())
+        return _next(self.journey, self.facts, self.course, years, eggs, embryos)
+
+
+def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
+    """From the row of a retrieval whose transfers have all failed, her next one."""
+    usable = facts.number("embryos_transferred") + facts.number("embryos_frozen")
+    return _next(journey, facts, from_embryos(journey, facts), years, facts.number("oocytes"), usable)
+
+
+def _next(journey: Journey, facts: Facts, failed: Course, years: float, eggs: Floats, embryos: Floats) -> Retrieval:
+    rows, own = facts.rows, facts["donor"] == 0
+    later = rows.assign(
+        **{name: rows[name] + years for name in _AGEING},
+        oocyte_age=rows["oocyte_age"] + years * own,
+        previous_retrievals=np.nan_to_num(rows["previous_retrievals"]) + 1,
+        previous_failed_transfers=failed.failures_after(rows["previous_failed_transfers"]),
+        previous_oocytes=np.where(own, eggs, np.nan),
+        **dict.fromkeys(("previous_embryos", EARLIER_EMBRYOS), np.where(own, embryos, np.nan)),
+        **{TURN: np.zeros(len(rows))},
+    )
+    return Retrieval(journey, replace(facts, rows=later, moment=Moment.BEFORE_TREATMENT))

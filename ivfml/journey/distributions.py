@@ -1,0 +1,90 @@
+"""The distributions of the stages' counts. Levels are on the first axis, and the last stands for that many or more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivfml.arrays import Floats
+from ivfml.stats.chances import expit
+
+MOST_EGGS, MOST_USABLE = 70, 40
+_NODES = np.linspace(-5, 5, 101)
+
+
+def egg_spread(log_mean: Floats, variance: Floats, log_size: Floats) -> tuple[Floats, Floats]:
+    """The negative binomial's mean and size, where the log of its mean varies by so much."""
+    return np.exp(log_mean + variance / 2), 1 / ((1 + np.exp(-log_size)) * np.exp(variance) - 1)
+
+
+def failed_response(eggs: Floats) -> Floats:
+    """The chance of each count in a retrieval that fails whatever the reserve: none in half, one in a quarter."""
+    return np.asarray(0.5 ** (eggs + 1))
+
+
+def egg_counts(mean: Floats, size: Floats, floor: Floats) -> Floats:
+    counts = np.arange(MOST_EGGS, dtype=float)[:, None]
+    share, chances = mean / (mean + size), np.empty((MOST_EGGS + 1, len(mean)))
+    chances[0], chances[1:] = (1 - floor) * (1 - share) ** size, (counts + size) * share / (counts + 1)
+    np.cumprod(chances, axis=0, out=chances)
+    chances += floor * failed_response(np.arange(MOST_EGGS + 1.0))[:, None]
+    chances[-1] = np.maximum(1 - chances[:-1].sum(axis=0), 0)
+    return chances
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """Beta-binomial: how many of n eggs give an embryo, or of n embryos are euploid.
+
+    It is tabled at scores a tenth apart, and is a mixture of the two nearest tables. So a sum over n is one product of
+    matrices, and agrees exactly with the answers for each n.
+    """
+
+    table: Floats
+    """(nodes, successes, n)."""
+
+    @classmethod
+    def of(cls, by_number: Floats, size: float) -> "Thinning":
+        """`by_number` is added to the log-odds for each n from 0."""
+        chance, out_of = expit(_NODES[:, None] + by_number), np.arange(len(by_number))
+        a, b = size * chance, size * (1 - chance)
+        table = np.ones((MOST_USABLE + 1, *chance.shape))
+        for trial in out_of[:-1]:
+            table[0] *= np.where(trial < out_of, (b + trial) / (size + trial), 1)
+        for k in range(MOST_USABLE):
+            left = np.maximum(out_of - k, 0)
+            table[k + 1] = table[k] * left / (k + 1) * (k + a) / (np.maximum(left - 1, 0) + b)
+        # A further egg never makes any number of embryos harder to reach.
+        at_most = np.minimum.accumulate(np.minimum(table.cumsum(axis=0), 1), axis=2)
+        at_most[np.arange(MOST_USABLE + 1)[:, None, None] >= np.minimum(out_of, MOST_USABLE) + 0 * at_most] = 1
+        return cls(np.ascontiguousarray(np.diff(at_most, axis=0, prepend=0).transpose(1, 0, 2)))
+
+    def __call__(self, numbers: Floats, log_odds: Floats) -> Floats:
+        """From weights over n, as (n, rows), to weights over the successes."""
+        position = np.interp(np.nan_to_num(log_odds), _NODES, np.arange(len(_NODES)))
+        node = np.minimum(position.astype(int), len(_NODES) - 2)
+        thinned = np.empty((MOST_USABLE + 1, len(node)))
+        for each in np.unique(node):
+            rows = np.flatnonzero(node == each)
+            below, above = self.table[each : each + 2] @ numbers[:, rows]
+            thinned[:, rows] = below + (above - below) * (position[rows] - each)
+        return thinned
+
+
+def babies(carried: Floats, viable: Floats, splitting: Floats) -> Floats:
+    """The chances of 0, 1, 2 and more babies.
+
+    Args:
+        carried: That the uterus is receptive and the pregnancy is not lost.
+        viable: (embryos, rows), with 0 where there is no embryo.
+        splitting: That a viable embryo gives identical twins.
+    """
+    none, one, two = 1.0, 0.0, 0.0
+    for chance in viable:
+        lost, split = 1 - chance, chance * splitting
+        none, one, two = none * lost, one * lost + none * (chance - split), two * lost + one * (chance - split) + none * split
+    return np.array([1 - carried * (1 - none), carried * one, carried * two, carried * (1 - none - one - two)]).clip(0)
+
+
+def capped(chances: Floats, most: int) -> Floats:
+    """With every level from `most` on made one."""
+    return np.concatenate([chances[:most], chances[most:].sum(axis=0, keepdims=True)])
