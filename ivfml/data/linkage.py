@@ -92,13 +92,21 @@ def _of_retrieval(cycles: Cycles, frozen: Mask, retrieval: Integers) -> dict[str
     for at, name in enumerate(GRADES[: int(np.fmax.reduce(fresh, initial=0))]):
         best = np.where(fresh > at, np.maximum(best, cycles.coded(name, grades.score)), best)
     day = np.where(fresh > 0, cycles["embryo_day"], np.nan)
-    found = {USABLE: _usable(cycles), EARLIER_EMBRYOS: last, FRESH_DAY: day, FRESH_GRADE: best, TURN: 1.0 * frozen}
+    found = {
+        USABLE: usable_embryos_of(cycles),
+        EARLIER_EMBRYOS: last,
+        FRESH_DAY: day,
+        FRESH_GRADE: best,
+        TURN: 1.0 * frozen,
+    }
     if frozen.any():
         tried = np.nan_to_num(cycles["previous_failed_transfers"]) + np.nan_to_num(cycles[HISTORY[-1]])
         found[TURN] = np.where(frozen, np.maximum(tried - tried[retrieval], fresh[retrieval] > 0), 0)
         for name, values in found.items():
             # An orphan's last retrieval is taken to be the one that made its embryos.
-            found[name] = np.where(retrieval < 0, last if name == USABLE else np.nan, values if name == TURN else values[retrieval])
+            found[name] = np.where(
+                retrieval < 0, last if name == USABLE else np.nan, values if name == TURN else values[retrieval]
+            )
     return found
 
 
@@ -168,10 +176,10 @@ def only_froze_eggs(rows: Rows) -> Mask:
 
 def usable_embryos(cycles: pd.DataFrame) -> pd.Series:
     """Of a retrieval: those transferred and those frozen. A blank `embryos_frozen` is 0 only where none can be left."""
-    return pd.Series(_usable(Cycles.of(cycles)), index=cycles.index)
+    return pd.Series(usable_embryos_of(Cycles.of(cycles)), index=cycles.index)
 
 
-def _usable(cycles: Cycles) -> Floats:
+def usable_embryos_of(cycles: Cycles) -> Floats:
     transferred, frozen = cycles["embryos_transferred"], cycles["embryos_frozen"]
     none_left = (cycles["fertilized"] <= transferred) | (cycles["oocytes"] <= transferred)
     return np.where(only_froze_eggs(cycles), np.nan, transferred + np.where(np.isnan(frozen) & none_left, 0, frozen))
@@ -271,7 +279,7 @@ class _Timeline:
         }
 
     def last_yield(self, own_fresh_eggs: Mask) -> dict[str, Array]:
-        counts = np.array([self.cycles["oocytes"], _usable(self.cycles)])
+        counts = np.array([self.cycles["oocytes"], usable_embryos_of(self.cycles)])
         last = self._at_latest_earlier(own_fresh_eggs & ~np.isnan(counts).all(axis=0), counts)
         return {name: _or(self.cycles[name], each) for name, each in zip(LAST_YIELD, last, strict=True)}
 

@@ -65,6 +65,10 @@ class Outcome(Frozen):
             columns |= {f"{name}_mean": count_mean(probabilities), f"{name}_p10": low, f"{name}_p90": high}
         return columns
 
+    def mean_change(self, old: Floats, new: Floats) -> float:
+        """How far two models' chances lie apart on average, for the event on which they differ most. No number is 0."""
+        return max(float(np.abs(event.chance(np.nan_to_num(old) - np.nan_to_num(new))).mean()) for event in self.events)
+
     @classmethod
     def counting(cls, name: str, label: str, most: int, events: tuple[Event, ...]) -> Self:
         return cls(levels=(*map(str, range(most)), f"{most}+"), events=events, count=Count(name=name, label=label))

@@ -12,11 +12,11 @@ from ivfml.arrays import Integers, Mask
 from ivfml.data.belief import believe
 from ivfml.data.export import Export
 from ivfml.data.linkage import FOLLOW_UP_MONTHS, RETRIEVAL, link_export, only_froze_eggs
+from ivfml.data.maturity import maturity
 from ivfml.data.outcome import BABIES, BIRTH
 from ivfml.data.schema import Column
 from ivfml.errors import NotApplicableError
 from ivfml.families.family import DATE, LATER, LEVEL, PATIENT, Family, Training
-from ivfml.families.maturity import maturity
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
 
@@ -31,6 +31,8 @@ class Cohort:
     family: Family
     export: Export
     """Linked, with `LEVEL`, `DATE` and `PATIENT` on every cycle."""
+    clinic: Export
+    """The same, as every family shares it."""
     in_scope: Integers
     """Positions of the rows in scope, mature or not, by date."""
     usable: Integers
@@ -62,7 +64,7 @@ class Cohort:
 
     def training(self, options: Options, seed: int) -> Training:
         """Every mature row, for analyses that hold nothing back."""
-        return Training(self.rows, self.export, self.family.outcome, self.inputs, options, seed)
+        return Training(self.rows, self.export, self.family.outcome, self.inputs, options, seed, clinic=self.clinic)
 
 
 def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
@@ -95,6 +97,7 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     return Cohort(
         family=family,
         export=replace(export, cycles=cycles),
+        clinic=export,
         in_scope=in_scope,
         usable=in_scope[usable],
         mature_until=mature_until,

@@ -65,13 +65,10 @@ class Training:
     seed: int
     network: "Training | None" = None
     """Other clinics' rows, where they may be borrowed."""
-    recent: pd.DataFrame | None = None
-    """The linked cycles after the last mature date. Only the refit of a model that has passed gets them."""
-
-    @property
-    def is_refit(self) -> bool:
-        """The candidate is already chosen, so nothing needs its out-of-fold predictions."""
-        return self.recent is not None
+    is_refit: bool = False
+    """The candidate is already chosen, so nothing needs its out-of-fold predictions."""
+    clinic: Export | None = None
+    """The whole linked export. The journey reads from it what became of the cycles in `export`."""
 
     @cached_property
     def cycles(self) -> Cycles:
@@ -114,8 +111,6 @@ class Candidate:
     from_paper: bool = False
     eligible: bool = True
     """False for a comparator that is reported but never chosen."""
-    uses_recent: bool = False
-    """It learns from `Training.recent`, so its refit is never judged on those cycles."""
 
 
 @dataclass(frozen=True)

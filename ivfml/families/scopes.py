@@ -4,14 +4,13 @@ import pandas as pd
 
 from ivfml.data.export import Export
 from ivfml.data.linkage import follows_frozen_transfers, retrieval_births, transfer_dates
+from ivfml.data.maturity import TRANSFER_MONTHS as TRANSFER_MONTHS
 from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.notices import Code
 from ivfml.errors import NotApplicableError
 from ivfml.families.family import Observed
 from ivfml.models.scope import Exclusion, blank, where
 
-TRANSFER_MONTHS = 10
-"""Months until a transfer's outcome is mature: a pregnancy, and time for the clinic to hear how it ended."""
 RETRIEVAL_MONTHS = 22
 """Months until a retrieval's outcome is mature: twelve of frozen transfers, and then `TRANSFER_MONTHS`."""
 

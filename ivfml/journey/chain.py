@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from ivfml.arrays import Floats
-from ivfml.data.linkage import EARLIER_EMBRYOS, TURN
 from ivfml.data.schema import Moment
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
@@ -188,8 +187,7 @@ class Retrieval:
 
 def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
     """From the row of a retrieval whose transfers have all failed, her next one."""
-    usable = facts.number("embryos_transferred") + facts.number("embryos_frozen")
-    return _next(journey, facts, from_embryos(journey, facts), years, facts.number("oocytes"), usable)
+    return _next(journey, facts, from_embryos(journey, facts), years, facts.number("oocytes"), facts["usable"])
 
 
 def _next(journey: Journey, facts: Facts, failed: Course, years: float, eggs: Floats, embryos: Floats) -> Retrieval:
@@ -200,7 +198,6 @@ def _next(journey: Journey, facts: Facts, failed: Course, years: float, eggs: Fl
         previous_retrievals=np.nan_to_num(rows["previous_retrievals"]) + 1,
         previous_failed_transfers=failed.failures_after(rows["previous_failed_transfers"]),
         previous_oocytes=np.where(own, eggs, np.nan),
-        **dict.fromkeys(("previous_embryos", EARLIER_EMBRYOS), np.where(own, embryos, np.nan)),
-        **{TURN: np.zeros(len(rows))},
+        previous_embryos=np.where(own, embryos, np.nan),
     )
     return Retrieval(journey, replace(facts, rows=later, moment=Moment.BEFORE_TREATMENT))

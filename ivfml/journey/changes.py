@@ -103,7 +103,9 @@ class Search:
             covariance = np.linalg.inv(columns @ columns.transpose(0, 2, 1) + np.eye(number))
             size, effect = np.einsum("sab,sb->sa", covariance, columns @ level), of_change[chosen]
             np.add.at(sizes, chosen, weight[:, None] * size)
-            square += weight @ (np.einsum("sa,sab,sb->s", effect, covariance, effect) + (effect * size).sum(axis=1) ** 2)
+            square += weight @ (
+                np.einsum("sa,sab,sb->s", effect, covariance, effect) + (effect * size).sum(axis=1) ** 2
+            )
             if among[0] == 0:
                 changes = self._described(sets, weights, size[0], np.sqrt(covariance[0].diagonal()), now)
         path = (shapes * sizes) @ groups
@@ -172,7 +174,10 @@ class Search:
                 cross = steps.T[held] @ steps
                 explained = np.linalg.solve(cross[:, held] + np.eye(len(held)), cross)
                 size, pull = np.maximum(sizes - (cross * explained).sum(axis=0), 1), pulls - pulls[held] @ explained
-                apart, alike = np.abs(starts - starts[held, None]), (group == group[held, None]) & (gradual == gradual[held, None])
+                apart, alike = (
+                    np.abs(starts - starts[held, None]),
+                    (group == group[held, None]) & (gradual == gradual[held, None]),
+                )
                 unsettled = (alike & (apart <= _UNSETTLED_MONTHS)).any(axis=0) & (gradual == 0)
                 weights = found[each] + prior + np.log(_AFTER_A_STEP) * unsettled + (pull**2 / size - np.log(size)) / 2
                 weights[held] = -np.inf
@@ -186,7 +191,9 @@ class Search:
         weights = np.exp(np.array([found[each] for each in sets]) - found[sets[0]])
         return sets, weights / weights.sum()
 
-    def _described(self, sets: list[tuple[int, ...]], weights: Floats, sizes: Floats, ses: Floats, now: int) -> list[Change]:
+    def _described(
+        self, sets: list[tuple[int, ...]], weights: Floats, sizes: Floats, ses: Floats, now: int
+    ) -> list[Change]:
         (starts, gradual, group, _), (first, _, shapes, _) = self._kinds, self._candidates
 
         def probability(at: int) -> float:
@@ -194,7 +201,14 @@ class Search:
             return float(sum(weight for each, weight in zip(sets, weights, strict=True) if near[list(each)].any()))
 
         return [
-            Change(first + int(starts[at]), tuple(self._groups[group[at]].tolist()), bool(gradual[at]), size * reach, se * reach, probability(at))
+            Change(
+                first + int(starts[at]),
+                tuple(self._groups[group[at]].tolist()),
+                bool(gradual[at]),
+                size * reach,
+                se * reach,
+                probability(at),
+            )
             for at, size, se in zip(sets[0], sizes, ses, strict=True)
             for reach in [shapes[now, at]]
         ]

@@ -38,14 +38,16 @@ class Harvest:
     def eggs(self) -> Counted:
         """Certain where they are counted or thawed. A clinic that counts no eggs has its embryos here."""
         name = "eggs" if "eggs" in self.journey.stages else "embryos_alone"
-        known = np.fmax(self.facts.number("oocytes"), self.facts.number("eggs_thawed"))
+        thawed = self.facts.number("eggs_thawed")
+        known = np.where(thawed > 0, thawed, self.facts.number("oocytes"))
         unknown = np.isnan(known) | (name != "eggs")
         if not unknown.any():
             return Counted(self.exactly(known, MOST_EGGS), np.zeros(len(known)))
         stage = self.journey.stages[name]
         scored = stage.scored("mean", self._before)
         mean, size = egg_spread(scored.mean, scored.variance, np.array(stage.constant("size")))
-        chances = egg_counts(mean, size, expit(stage.constant("floor")))
+        floor = expit(-stage.scored("responds", self._before).log_odds)
+        chances = egg_counts(mean, size, floor, expit(stage.constant("few")))
         chances = chances if unknown.all() else np.where(unknown, chances, self.exactly(known, MOST_EGGS))
         return Counted(chances, unknown * stage.covariance([("mean", scored)])[0, 0])
 
@@ -72,7 +74,9 @@ class Harvest:
         if "euploid" not in self.journey.stages or not tested.any():
             return made
         passing = made.copy()
-        passing[:, tested] = self.journey.stages["euploid"].thinning(made[:, tested], self._shares["euploid"].log_odds[tested])
+        passing[:, tested] = self.journey.stages["euploid"].thinning(
+            made[:, tested], self._shares["euploid"].log_odds[tested]
+        )
         return passing
 
     def logs_by_available(self) -> tuple[Floats, Floats]:

@@ -16,17 +16,17 @@ def egg_spread(log_mean: Floats, variance: Floats, log_size: Floats) -> tuple[Fl
     return np.exp(log_mean + variance / 2), 1 / ((1 + np.exp(-log_size)) * np.exp(variance) - 1)
 
 
-def failed_response(eggs: Floats) -> Floats:
-    """The chance of each count in a retrieval that fails whatever the reserve: none in half, one in a quarter."""
-    return np.asarray(0.5 ** (eggs + 1))
+def failed_response(eggs: Floats, another: Floats) -> Floats:
+    """Geometric: the count of a retrieval that is cancelled or fails, whatever the reserve had promised."""
+    return np.asarray((1 - another) * another**eggs)
 
 
-def egg_counts(mean: Floats, size: Floats, floor: Floats) -> Floats:
+def egg_counts(mean: Floats, size: Floats, floor: Floats, another: Floats) -> Floats:
     counts = np.arange(MOST_EGGS, dtype=float)[:, None]
     share, chances = mean / (mean + size), np.empty((MOST_EGGS + 1, len(mean)))
     chances[0], chances[1:] = (1 - floor) * (1 - share) ** size, (counts + size) * share / (counts + 1)
     np.cumprod(chances, axis=0, out=chances)
-    chances += floor * failed_response(np.arange(MOST_EGGS + 1.0))[:, None]
+    chances += floor * failed_response(np.arange(MOST_EGGS + 1.0), another)[:, None]
     chances[-1] = np.maximum(1 - chances[:-1].sum(axis=0), 0)
     return chances
 
@@ -55,7 +55,7 @@ class Thinning:
             table[k + 1] = table[k] * left / (k + 1) * (k + a) / (np.maximum(left - 1, 0) + b)
         # A further egg never makes any number of embryos harder to reach.
         at_most = np.minimum.accumulate(np.minimum(table.cumsum(axis=0), 1), axis=2)
-        at_most[np.arange(MOST_USABLE + 1)[:, None, None] >= np.minimum(out_of, MOST_USABLE) + 0 * at_most] = 1
+        at_most = np.where(np.arange(MOST_USABLE + 1)[:, None, None] >= np.minimum(out_of, MOST_USABLE), 1, at_most)
         return cls(np.ascontiguousarray(np.diff(at_most, axis=0, prepend=0).transpose(1, 0, 2)))
 
     def __call__(self, numbers: Floats, log_odds: Floats) -> Floats:
@@ -81,7 +81,11 @@ def babies(carried: Floats, viable: Floats, splitting: Floats) -> Floats:
     none, one, two = 1.0, 0.0, 0.0
     for chance in viable:
         lost, split = 1 - chance, chance * splitting
-        none, one, two = none * lost, one * lost + none * (chance - split), two * lost + one * (chance - split) + none * split
+        none, one, two = (
+            none * lost,
+            one * lost + none * (chance - split),
+            two * lost + one * (chance - split) + none * split,
+        )
     return np.array([1 - carried * (1 - none), carried * one, carried * two, carried * (1 - none - one - two)]).clip(0)
 
 

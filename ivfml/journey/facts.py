@@ -9,7 +9,7 @@ import numpy as np
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.data import grades
 from ivfml.data.cycles import Cycles
-from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN, USABLE
+from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN, USABLE, usable_embryos_of
 from ivfml.data.schema import COLUMNS, DIAGNOSES, GRADES, Column, Moment
 
 MOST_EMBRYOS = 10
@@ -149,14 +149,25 @@ def _euploid(f: Facts) -> Floats:
     return f["tested"] * (f.records_results & ~denied)
 
 
+def _of_retrieval(f: Facts, own: Floats, inherited: str) -> Floats:
+    """A retrieval's row is read itself, so that a change to it counts."""
+    return np.where(f.rows.equals("cycle_type", "frozen"), f.number(inherited), own)
+
+
+def _usable(f: Facts) -> Floats:
+    if f.moment is Moment.BEFORE_TREATMENT:
+        return f.number(USABLE)
+    return _of_retrieval(f, usable_embryos_of(f.rows), USABLE)
+
+
 def _made(f: Facts) -> Floats:
     """Usable embryos, with those that testing then ruled out."""
-    return np.where(f.number("embryos_tested") > f.number(USABLE), f.number("embryos_tested"), f.number(USABLE))
+    return np.where(f.number("embryos_tested") > f["usable"], f.number("embryos_tested"), f["usable"])
 
 
 def _available(f: Facts) -> Floats:
     """The embryos of her retrieval that can be transferred."""
-    usable, euploid = f.number(USABLE), f.number("embryos_euploid")
+    usable, euploid = f["usable"], f.number("embryos_euploid")
     return np.where((f["euploid"] == 1) & (euploid >= 0), np.fmin(usable, euploid), usable)
 
 
@@ -199,7 +210,11 @@ FACTS: dict[str, Fact] = {
     "returning": Fact(("previous_retrievals",), _returning),
     "last_eggs": _of("previous_oocytes", np.log1p, asked=False),
     "last_embryos": _of("previous_embryos", np.log1p, asked=False),
-    "earlier_embryos": Fact(("previous_embryos",), lambda f: np.log1p(f.number(EARLIER_EMBRYOS)), asked=False),
+    "earlier_embryos": Fact(
+        ("previous_embryos",),
+        lambda f: np.log1p(_of_retrieval(f, f.number("previous_embryos"), EARLIER_EMBRYOS)),
+        asked=False,
+    ),
     "failures": _of("previous_failed_transfers", np.log1p),
     "successes": _of("previous_successful_transfers", _at_least(1)),
     "earlier_cycles": _of("previous_cycles", np.log1p),
@@ -211,6 +226,7 @@ FACTS: dict[str, Fact] = {
     "eight_cell_share": _share(lambda f: f.number("eight_cell_embryos"), "fertilized", 0.45, 6, "eight_cell_embryos"),
     "usable_share": _share(lambda f: f["made"], "fertilized", 0.5, 6, *_COUNTED),
     "any_blastocyst": _of("blastocysts", _at_least(1)),
+    "usable": Fact(_COUNTED, _usable),
     "made": Fact(_COUNTED, _made),
     "available": Fact(_COUNTED, _available),
     "cohort": Fact(_COUNTED, lambda f: cohort_size(f["available"])),

@@ -1,6 +1,6 @@
 """Fits one stage: the mode of its likelihood and its prior, with each row at the level of its own month."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +21,7 @@ from ivfml.journey.stages import Design
 
 _STEP = 1e-6
 _MOST_ITERATIONS, _TOLERANCE = 60, 0.02
-_MOST_PASSES, _SETTLED = 4, 0.04
+MOST_PASSES, SETTLED = 4, 0.04
 _MOST_EMBRYOS = 4
 
 
@@ -55,7 +55,9 @@ class StageRows:
 
     @cached_property
     def splits(self) -> Floats:
-        return np.array([self.observed.facts[name] for name in self.design.splits]).reshape(len(self.design.splits), len(self.observed))
+        return np.array([self.observed.facts[name] for name in self.design.splits]).reshape(
+            len(self.design.splits), len(self.observed)
+        )
 
     def values(self, params: Floats, shift: Floats, blanks_by: Floats | None = None) -> dict[str, Value]:
         """`shift` is each row's level. The blanks' variances follow `blanks_by`, which a fit holds still."""
@@ -83,7 +85,9 @@ class StageRows:
             mean = values[slot.score].mean.copy()
             (mean[embryo] if slot.score == "embryo" else mean)[slot.rows] += _STEP
             embryo += slot.score == "embryo"
-            slope = (self.log_chance({**values, slot.score: values[slot.score]._replace(mean=mean)}) - log_chance) / _STEP
+            slope = (
+                self.log_chance({**values, slot.score: values[slot.score]._replace(mean=mean)}) - log_chance
+            ) / _STEP
             gradients[self._places[slot.score], slot.rows] += slot.terms * slope[slot.rows]
         return gradients
 
@@ -100,6 +104,17 @@ class StageRows:
 
     def shifts(self, history: History) -> Floats:
         return self.design.jump * history.at(self.observed.months, self.splits)
+
+    def now(self, stage: Stage, history: History) -> Stage:
+        """The stage at its latest level."""
+        level, sd = (np.round(self.design.jump * each, DIGITS).tolist() for each in (history.path[-1], history.sd))
+        return stage.model_copy(update={"level": Level(splits=self.design.splits, path=[level], sd=sd)})
+
+    def along(self, stage: Stage, history: History) -> Stage:
+        """The stage at each month's own level."""
+        path, sd = (self.design.jump * history.path).tolist(), self.design.jump * history.sd
+        level = Level(splits=self.design.splits, path=path, first_month=history.first_month, sd=sd)
+        return stage.model_copy(update={"level": level})
 
     @property
     def _levelled(self) -> str:
@@ -151,12 +166,9 @@ class StageFit:
     @cached_property
     def stage(self) -> Stage:
         """At the latest level."""
-        design, level = self.rows.design, Level()
-        if self.history:
-            now = (design.jump * self.history.path[-1]).round(DIGITS).tolist()
-            level = Level(splits=design.splits, path=[now], sd=round(design.jump * self.history.sd, DIGITS))
         root = root_of(np.linalg.inv(self.information + self.prior.precision))
-        return Stage(scores=self._scores(self.params), root=root, level=level, misfit=design.misfit)
+        stage = Stage(scores=self._scores(self.params), root=root, misfit=self.rows.design.misfit)
+        return self.rows.now(stage, self.history) if self.history else stage
 
     def without(self, rows: Mask) -> Stage:
         """As if fitted without these rows, by one step from the whole fit, and at the average level."""
@@ -178,33 +190,13 @@ def fit_stage(rows: StageRows, prior: Prior) -> StageFit:
     """The coefficients and the levels are found in turn, until the levels stand still."""
     params, shift, history = prior.start, np.zeros(len(rows.observed)), None
     params, gradients = _maximise(rows, prior, params, shift)
-    for _ in range(_MOST_PASSES if rows.design.jump and len(shift) else 0):
+    for _ in range(MOST_PASSES if rows.design.jump and len(shift) else 0):
         history = rows.search(params, shift, int(rows.observed.months.max())).history()
         before, shift = shift, rows.shifts(history)
         params, gradients = _maximise(rows, prior, params, shift)
-        if np.abs(shift - before).max() < _SETTLED * rows.design.jump:
+        if np.abs(shift - before).max() < SETTLED * rows.design.jump:
             break
     return StageFit(rows, prior, params, gradients, shift, history)
-
-
-def as_known(rows: StageRows, stage: Stage, learnt_until: int, months: Sequence[int]) -> tuple[Stage, Stage]:
-    """A stage that was fitted to earlier rows: at the level known at the start of each month, and with hindsight."""
-    design, params = rows.design, np.concatenate([score.coefficients for score in stage.scores.values()])
-    if not (design.jump and len(rows.observed)):
-        return stage, stage
-    shift = np.zeros(len(rows.observed))
-    for _ in range(_MOST_PASSES):
-        history = (search := rows.search(params, shift, learnt_until)).history()
-        before, shift = shift, rows.shifts(history)
-        if np.abs(shift - before).max() < _SETTLED * design.jump:
-            break
-    known = [search.history(month - rows.observed.wait).path[-1] for month in months]
-    later = history.path.take(np.array(months) - history.first_month, axis=0, mode="clip")
-    then, since = (
-        Level(splits=design.splits, path=(design.jump * np.array(path)).tolist(), first_month=months[0], sd=stage.level.sd)
-        for path in (known, later)
-    )
-    return stage.model_copy(update={"level": then}), stage.model_copy(update={"level": since})
 
 
 def _maximise(rows: StageRows, prior: Prior, params: Floats, shift: Floats) -> tuple[Floats, Floats]:
@@ -219,7 +211,10 @@ def _maximise(rows: StageRows, prior: Prior, params: Floats, shift: Floats) -> t
         height = log_chance.sum() + prior.log_density(params)
         for _ in range(20):
             with np.errstate(all="ignore"):
-                if rows.log_chance(rows.values(params + step, shift, params)).sum() + prior.log_density(params + step) > height + gain / 20:
+                if (
+                    rows.log_chance(rows.values(params + step, shift, params)).sum() + prior.log_density(params + step)
+                    > height + gain / 20
+                ):
                     break
             step, gain = step / 2, gain / 2
         params = params + step

@@ -1,15 +1,19 @@
 """Fits a clinic's journey to all of its cycles or to some. Its families share each fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from datetime import date
+from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ivfml.arrays import Mask
 from ivfml.data.export import Export
 from ivfml.errors import NotApplicableError
-from ivfml.journey.fitting import StageFit, StageRows, as_known, embryo_facts, fit_stage
+from ivfml.journey.fitting import StageFit, StageRows, embryo_facts, fit_stage
+from ivfml.journey.followed import Followed
 from ivfml.journey.model import Journey, Level, Stage
 from ivfml.journey.moments import learn_moments
 from ivfml.journey.priors import beliefs_at, usual_moments, usual_prior
@@ -21,13 +25,17 @@ from ivfml.stats.chances import expit
 
 _RECENT_ROWS, _USUAL_ROWS = 5000, 3
 """Blanks are averaged over the clinic's latest patients, since what is usual changes."""
+_FITS_KEPT = 3
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Learner:
     export: Export
     """Linked."""
-    _fits: dict[tuple[str, bytes], StageFit] = field(default_factory=dict)
+    _fits: dict[bytes, dict[str, StageFit]] = field(default_factory=dict)
+    _followed: dict[tuple[str, int], Followed] = field(default_factory=dict)
 
     @cached_property
     def records(self) -> Records:
@@ -35,7 +43,11 @@ class Learner:
 
     def fit(self, stages: Iterable[str], seen: Mask | None = None) -> Journey:
         """These stages, from the cycles that are `seen`."""
-        return Journey(stages={name: self.stage(name, seen).stage for name in stages}, habits=self.records.habits)
+        fitted = {name: self.stage(name, seen).stage for name in stages}
+        return Journey(stages=fitted, habits=self.records.habits, outcomes_until=self.records.latest(fitted))
+
+    def since(self, first: pd.Timestamp) -> Mask:
+        return np.asarray(self.export.cycles["cycle_date"] > first)
 
     def without(self, journey: Journey, seen: Mask, held: Mask) -> Journey:
         """A journey that was fitted to the cycles `seen`, as it would be without those `held`."""
@@ -43,28 +55,29 @@ class Learner:
         stages = {name: fit.without(held[fit.rows.observed.cycles]) for name, fit in fits.items()}
         return journey.model_copy(update={"stages": stages})
 
-    def as_known(self, journey: Journey, learnt_until: int, months: Sequence[int]) -> tuple[Journey, Journey]:
-        """A journey of an earlier fit: at the levels known at the start of each month, and at those of hindsight."""
-        then: dict[str, Stage] = {}
-        since: dict[str, Stage] = {}
+    def followed(self, journey: Journey, learnt_until: date) -> dict[str, Followed]:
+        """Each stage of an earlier fit, against all of the clinic's rows."""
+        month, found = int(np.datetime64(learnt_until, "M").astype(int)), dict[str, Followed]()
         for name, stage in journey.stages.items():
-            then[name], since[name] = as_known(self.rows(name, stage, since.get("loss")), stage, learnt_until, months)
-        return journey.model_copy(update={"stages": then}), journey.model_copy(update={"stages": since})
-
-    def rows(self, name: str, stage: Stage, loss: Stage | None) -> StageRows:
-        """Every row of a stage, for one that is already fitted."""
-        return StageRows(STAGES[name], stage.scores, self._observed(name, loss))
+            key = stage.model_copy(update={"level": Level()}).model_dump_json(), month
+            if key not in self._followed:
+                observed = self._observed(name, found["loss"].hindsight if name == "implantation" else None)
+                self._followed[key] = Followed(StageRows(STAGES[name], stage.scores, observed), stage, month)
+            found[name] = _recently(self._followed, key, _FITS_KEPT * len(STAGES))
+        return found
 
     def stage(self, name: str, seen: Mask | None = None) -> StageFit:
-        key = name, b"" if seen is None else np.packbits(seen).tobytes()
-        if key not in self._fits:
-            observed = self._observed(name, _with_hindsight(self.stage("loss", seen)) if name == "implantation" else None)
+        key = b"" if seen is None or seen.all() else np.packbits(seen).tobytes()
+        self._fits.setdefault(key, {})
+        fits = _recently(self._fits, key, _FITS_KEPT)
+        if name not in fits:
+            loss = _with_hindsight(self.stage("loss", seen)) if name == "implantation" else None
+            observed, design = self._observed(name, loss), STAGES[name]
             observed = observed if seen is None else observed.take(seen[observed.cycles])
-            design = STAGES[name]
             beliefs = beliefs_at(design, self.export.columns, observed.facts)
             scores = {each: _unfitted(name, each, tuple(terms), observed) for each, terms in beliefs.items()}
-            self._fits[key] = fit_stage(StageRows(design, scores, observed), usual_prior(design, beliefs))
-        return self._fits[key]
+            fits[name] = fit_stage(StageRows(design, scores, observed), usual_prior(design, beliefs))
+        return fits[name]
 
     def _observed(self, name: str, loss: Stage | None) -> Observed:
         observed = self.records.stages.get(name)
@@ -77,12 +90,22 @@ class Learner:
         return replace(observed, seen={**observed.seen, "kept": expit(score.log_odds)})
 
 
+@lru_cache(maxsize=1)
+def learner_of(export: Export) -> Learner:
+    """A clinic's families come one after another, and are given the very same export."""
+    return Learner(export)
+
+
+def _recently(kept: dict[Key, Value], key: Key, most: int) -> Value:
+    """The value, marked as the last to be used. A fit holds its rows' terms, so only the latest few are kept."""
+    kept[key] = value = kept.pop(key)
+    if len(kept) > most:
+        del kept[next(iter(kept))]
+    return value
+
+
 def _with_hindsight(fit: StageFit) -> Stage:
-    if fit.history is None:
-        return fit.stage
-    path = (fit.rows.design.jump * fit.history.path).tolist()
-    level = Level(splits=fit.rows.design.splits, path=path, first_month=fit.history.first_month)
-    return fit.stage.model_copy(update={"level": level})
+    return fit.rows.along(fit.stage, fit.history) if fit.history else fit.stage
 
 
 def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed) -> Score:
@@ -95,5 +118,7 @@ def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed
     for kind in (~thawed, thawed) if STAGES[stage].scores[name].by_thawing else (thawed | True,):
         latest = observed.facts.take(np.flatnonzero(kind)[-_RECENT_ROWS:])
         each = [facts for _, facts in embryo_facts(latest)] if name == "embryo" else [latest]
-        moments.append(learn_moments(np.hstack([score.values(facts) for facts in each]), usual_moments(terms), _USUAL_ROWS))
+        moments.append(
+            learn_moments(np.hstack([score.values(facts) for facts in each]), usual_moments(terms), _USUAL_ROWS)
+        )
     return score.model_copy(update={"moments": tuple(moments)})

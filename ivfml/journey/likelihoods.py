@@ -49,15 +49,16 @@ class Eggs(Likelihood):
     def log_chance(self, scores: Mapping[str, Value], seen: Seen) -> Floats:
         from scipy.special import gammaln
 
-        eggs, floor = seen["count"], expit(scores["floor"].mean)
+        eggs, floor = seen["count"], expit(-scores["responds"].log_odds)
         mean, size = egg_spread(*scores["mean"], scores["size"].mean)
         ways = gammaln(eggs + size) - gammaln(size) - gammaln(eggs + 1)
         usual = np.exp(ways + size * np.log(size / (mean + size)) + eggs * np.log(mean / (mean + size)))
-        return np.log((1 - floor) * usual + floor * failed_response(eggs) + _TINY)
+        return np.log((1 - floor) * usual + floor * failed_response(eggs, expit(scores["few"].mean)) + _TINY)
 
     def expectation(self, scores: Mapping[str, Value], seen: Seen) -> Expectation:
-        floor, (mean, size) = expit(scores["floor"].mean), egg_spread(*scores["mean"], scores["size"].mean)
-        return Expectation(seen["count"], (1 - floor) * mean + floor, mean + mean**2 * (1 / size + floor))
+        floor, (mean, size) = expit(-scores["responds"].log_odds), egg_spread(*scores["mean"], scores["size"].mean)
+        expected = (1 - floor) * mean + floor * np.exp(scores["few"].mean)
+        return Expectation(seen["count"], expected, mean + mean**2 * (1 / size + floor))
 
 
 class Thinned(Likelihood):

@@ -1,8 +1,8 @@
 """A fitted journey, as it is stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from datetime import date
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -92,9 +92,8 @@ class Habits(Frozen):
 class Journey(Frozen):
     stages: dict[str, Stage]
     habits: Habits = Habits()
+    outcomes_until: date | None = None
+    """The latest cycle whose outcome went into its levels."""
 
     def facts(self, rows: Cycles, moment: Moment) -> Facts:
         return Facts(rows, moment, self.habits.records_results)
-
-    def only(self, stages: Iterable[str]) -> Self:
-        return self.model_copy(update={"stages": {name: self.stages[name] for name in stages if name in self.stages}})

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from datetime import date
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -17,34 +17,13 @@ from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
 from ivfml.journey.facts import Facts
 from ivfml.journey.model import Journey
+from ivfml.journey.questions import Question
 from ivfml.journey.transfer import Transfer
 from ivfml.models.predictors.predictor import ArrayPredictor
 
-
-class Question(StrEnum):
-    EGGS = "eggs"
-    EMBRYOS = "embryos"
-    EUPLOID = "euploid"
-    TRANSFER = "transfer"
-    EMBRYOS_KNOWN = "embryos_known"
-    RETRIEVAL = "retrieval"
-    NEXT_RETRIEVAL = "next_retrieval"
-
-
-_HARVEST = ("eggs", "embryos", "embryos_alone", "euploid")
-_COURSE = (*_HARVEST, "loss", "implantation", "fresh", "number", "going_on")
-STAGES_OF = {
-    Question.EGGS: ("eggs",),
-    Question.EMBRYOS: _HARVEST,
-    Question.EUPLOID: _HARVEST,
-    Question.TRANSFER: ("loss", "implantation"),
-    Question.EMBRYOS_KNOWN: _COURSE,
-    Question.RETRIEVAL: _COURSE,
-    Question.NEXT_RETRIEVAL: _COURSE,
-}
-"""The stages that a question uses, where the clinic has them."""
 _AT_A_TRANSFER = (Question.TRANSFER, Question.EMBRYOS_KNOWN, Question.NEXT_RETRIEVAL)
-_OF_THE_LABORATORY = {Question.EMBRYOS: ("oocytes",), Question.NEXT_RETRIEVAL: ("oocytes",), Question.EUPLOID: ()}
+_COUNTED_EGGS = {Question.EMBRYOS: "oocytes", Question.NEXT_RETRIEVAL: "oocytes", Question.RETRIEVAL: "eggs_thawed"}
+_RESULTS = ("euploid_transferred", "embryos_euploid", "embryos_tested")
 _BLOCKS = {Question.TRANSFER: 8192, Question.EMBRYOS_KNOWN: 4096}
 """So many rows' sums fit in the processor's cache."""
 
@@ -65,16 +44,31 @@ class JourneyAnswer(ArrayPredictor):
 
     @cached_property
     def columns(self) -> frozenset[str]:
-        terms = [term for stage in self.journey.stages.values() for score in stage.scores.values() for term in score.terms]
-        known = [term for term in terms if term.known_by(self.moment)]
-        read = {name for term in known for name in term.columns}
+        scores = [score for stage in self.journey.stages.values() for score in stage.scores.values()]
+        read = {name for score in scores for term in score.terms if term.known_by(self.moment) for name in term.columns}
         if GRADES[0] in read:
             read |= {*GRADES}
         if self.question in _AT_A_TRANSFER:
-            read |= {"embryos_transferred", *["euploid_transferred", "embryos_euploid", "embryos_tested"] * self.journey.habits.records_results}
-        if "embryos" in self.journey.stages:
-            read |= {*_OF_THE_LABORATORY.get(self.question, ()), *["eggs_thawed"] * (self.question is Question.RETRIEVAL)}
+            read |= {"embryos_transferred", *(_RESULTS if self.journey.habits.records_results else ())}
+        if "embryos" in self.journey.stages and self.question in _COUNTED_EGGS:
+            read.add(_COUNTED_EGGS[self.question])
         return frozenset(read)
+
+    @property
+    def averages_blanks(self) -> bool:
+        return True
+
+    @property
+    def outcomes_until(self) -> date | None:
+        return self.journey.outcomes_until
+
+    @property
+    def fixed(self) -> bool:
+        """Its stages have levels of their own."""
+        return True
+
+    def by(self, journey: Journey) -> Self:
+        return self.model_copy(update={"journey": journey})
 
     @property
     def moment(self) -> Moment:
@@ -90,10 +84,25 @@ class JourneyAnswer(ArrayPredictor):
         chances, errors = np.split(np.hstack(found).T, [self.levels], axis=1)
         return chances, errors
 
+    def further_retrievals(self, rows: Cycles, count: int, years: float) -> tuple[Floats, Floats]:
+        """(rows, count): the chance at each retrieval after this one, if those before it fail, and its standard error."""
+        found = [np.empty((2, count, 0))]
+        for facts in self._in_blocks(rows):
+            retrieval, each = Retrieval(self.journey, facts), []
+            for _ in range(count):
+                retrieval = retrieval.after_failing(years)
+                each.append((retrieval.course.birth, np.sqrt(retrieval.course.variance())))
+            found.append(np.swapaxes(each, 0, 1))
+        chances, errors = np.concatenate(found, axis=2)
+        return chances.T, errors.T
+
     def _estimates(self, rows: Cycles) -> Iterator[Estimate]:
+        return map(self._estimate, self._in_blocks(rows))
+
+    def _in_blocks(self, rows: Cycles) -> Iterator[Facts]:
         size = _BLOCKS.get(self.question, 1024)
         for start in range(0, len(rows), size):
-            yield self._estimate(self.journey.facts(rows if len(rows) <= size else rows.take(slice(start, start + size)), self.moment))
+            yield self.journey.facts(rows if len(rows) <= size else rows.take(slice(start, start + size)), self.moment)
 
     def _estimate(self, facts: Facts) -> Estimate:
         journey = self.journey
@@ -108,7 +117,10 @@ class JourneyAnswer(ArrayPredictor):
             case Question.TRANSFER:
                 transfer = Transfer.of(journey, facts)
                 last = self.levels - 1
-                return Estimate(capped(transfer.babies, last), lambda levels: transfer.variance([at for at in range(4) if min(at, last) in levels]))
+                return Estimate(
+                    capped(transfer.babies, last),
+                    lambda levels: transfer.variance([at for at in range(4) if min(at, last) in levels]),
+                )
             case Question.EMBRYOS_KNOWN:
                 return of_course(from_embryos(journey, facts))
             case Question.RETRIEVAL:
@@ -118,7 +130,10 @@ class JourneyAnswer(ArrayPredictor):
 
     def _of_count(self, count: Counted) -> Estimate:
         level = np.minimum(np.arange(len(count.chances)), self.levels - 1)[:, None]
-        return Estimate(capped(count.chances, self.levels - 1), lambda levels: count.variance(count.chances * np.isin(level, levels)))
+        return Estimate(
+            capped(count.chances, self.levels - 1),
+            lambda levels: count.variance(count.chances * np.isin(level, levels)),
+        )
 
 
 def of_course(course: Course) -> Estimate:

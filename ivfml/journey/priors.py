@@ -65,12 +65,17 @@ def _terms(regression: Regression, recorded: Mapping[str, Column], facts: Facts)
     for name, belief in regression.terms.items():
         term = TERMS[name]
         # The clinic's own count of cycles stands in where its export cannot show the failed transfers.
-        if recorded.keys() >= {*term.columns} and not (name == "earlier_cycles" and "previous_failed_transfers" in recorded):
+        if recorded.keys() >= {*term.columns} and not (
+            name == "earlier_cycles" and "previous_failed_transfers" in recorded
+        ):
             yield term, belief
     for column in recorded.values():
         if regression.own_columns and COLUMNS.get(column.name) != column and column.moment.known_by(facts.moment):
             for term in _own_terms(column, facts):
-                yield term, Belief(0, regression.own_columns * (_FLAG_SD if term.high - term.low == 1 else 1 / term.spread))
+                yield (
+                    term,
+                    Belief(0, regression.own_columns * (_FLAG_SD if term.high - term.low == 1 else 1 / term.spread)),
+                )
 
 
 def _own_terms(column: Column, facts: Facts) -> Iterator[Term]:
@@ -78,7 +83,11 @@ def _own_terms(column: Column, facts: Facts) -> Iterator[Term]:
         return
     for code in found.codes[1:]:
         label = f"{column.label}: {code}"
-        yield Term(name=f"own:{column.name}={code}", label=label, fact=code, low=0, high=1, centre=0, spread=0.25, own=column)
+        yield Term(
+            name=f"own:{column.name}={code}", label=label, fact=code, low=0, high=1, centre=0, spread=0.25, own=column
+        )
     if not found.codes:
         ends = {"low": found.low, "high": found.high, "centre": found.typical, "spread": found.spread}
-        yield Term.model_validate({"name": f"own:{column.name}", "label": column.label, "fact": "", "own": column, **ends})
+        yield Term.model_validate(
+            {"name": f"own:{column.name}", "label": column.label, "fact": "", "own": column, **ends}
+        )

@@ -1,7 +1,8 @@
 """From a clinic's export to the rows that each stage learns from. Outcomes are cut by date, whatever they are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from typing import Self
 
@@ -19,18 +20,20 @@ from ivfml.data.linkage import (
     only_froze_eggs,
     transfer_dates,
 )
+from ivfml.data.maturity import maturity
 from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.schema import Moment
-from ivfml.families.maturity import maturity
+from ivfml.data.signs import stages_of
 from ivfml.journey.facts import Facts
 from ivfml.journey.model import Habits
-from ivfml.level.stages import stages_of
 
 _LABORATORY = pd.DateOffset(weeks=5)
 _TESTING = pd.DateOffset(months=3)
 _EARLY_LOSSES = pd.Timedelta(weeks=13)
 _MONTH = 365.25 / 12
 _LEAST_ROWS, _MOSTLY_COUNTED = 20, 0.9
+_MAY_BE_ASSUMED = ("loss", "fresh", "number", "going_on")
+"""With no rows, these rest on their priors. Without heartbeats, implantation takes up what the assumed losses miss."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,16 @@ class Records:
     def stages(self) -> dict[str, Observed]:
         """Those that the export shows."""
         found = [*self._laboratory(), *self._pregnancies(), *self._practice()]
-        # Without heartbeats, the losses are those expected, and implantation takes up whatever they miss.
-        return {name: observed for name, observed in found if len(observed) or name == "loss"}
+        return {name: observed for name, observed in found if len(observed) or name in _MAY_BE_ASSUMED}
+
+    def latest(self, stages: Iterable[str]) -> date:
+        """The date of the last cycle that these stages learn from. Where a birth is at stake, that of its transfer."""
+        if "implantation" in (names := list(stages)):
+            dates, names = transfer_dates(self._frame), ["implantation"]
+        else:
+            dates = self._frame["cycle_date"]
+        latest: date = min(dates.iloc[self.stages[name].cycles].max() for name in names).date()
+        return latest
 
     @cached_property
     def habits(self) -> Habits:
@@ -127,10 +138,13 @@ class Records:
     def _laboratory(self) -> Iterator[tuple[str, Observed]]:
         rows, facts, before = self._rows, self._facts, Moment.BEFORE_TREATMENT
         thawed, made = facts["frozen_eggs"] == 1, facts["made"]
-        eggs = np.where(thawed, np.fmax(rows["eggs_thawed"], rows["oocytes"]), rows["oocytes"])
+        eggs = np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"])
         for_embryos = self._fresh & ~only_froze_eggs(rows)
         with_embryos = self._counted(for_embryos, made, _LABORATORY, "embryos_frozen")
-        with_eggs = self._counted(self._fresh & ~thawed, eggs, _LABORATORY, "oocytes")
+        # Some clinics write a recipient's eggs as 0, since they were collected in the donor's cycle.
+        donor = self._fresh & (facts["donor"] == 1)
+        eggs = np.where(donor & ((made > eggs)[donor].sum() > donor.sum() / 10), np.nan, eggs)
+        with_eggs = self._counted(self._fresh & ~thawed & ~(donor & np.isnan(eggs)), eggs, _LABORATORY, "oocytes")
         if with_eggs.any():
             yield "eggs", self._observed(with_eggs, before, 3, {}, count=eggs)
             rows_of = with_embryos & (eggs > 0) & (made <= eggs)
@@ -151,7 +165,9 @@ class Records:
         signs = {name: np.full(len(babies), np.nan) for name in ("live_births", "heartbeats", "positive")}
         found = stages_of(self.export, self._frame[transferred])
         for sign in found:
-            signs[{"births": "live_births", "heartbeats": "heartbeats"}.get(sign.label, "positive")][transferred] = sign.seen
+            signs[{"births": "live_births", "heartbeats": "heartbeats"}.get(sign.label, "positive")][transferred] = (
+                sign.seen
+            )
         born, heartbeat, positive = signs.values()
         heartbeat = np.where(np.isnan(heartbeat), np.nan, np.fmax(heartbeat, born))
 
@@ -216,8 +232,10 @@ class Records:
 
         left, ends = available - so_far(used), (rows["live_births"] != 0) & (transferred > 0)
         trying = so_far(ends) == ends
-        wait = 2 if self.export.has_patients else 12
-        yield "number", self._observed(trying & (used > 0) & (left + used > 1), before, wait, {}, count=used, out_of=left + used)
+        yield (
+            "number",
+            self._observed(trying & (used > 0) & (left + used > 1), before, 2, {}, count=used, out_of=left + used),
+        )
 
         goes_on = np.zeros(len(source), bool)
         goes_on[course[:-1]] = source[course[1:]] == source[course[:-1]]
@@ -237,4 +255,6 @@ class Records:
             "months_to_return": -frame[fresh].groupby("patient_id")["cycle_date"].diff(-1)[failed],
             "months_between_transfers": frame[frame[RETRIEVAL] >= 0].groupby(RETRIEVAL)["cycle_date"].diff(),
         }
-        return {name: round(each.median().days / _MONTH, 1) for name, each in waits.items() if each.count() >= _LEAST_ROWS}
+        return {
+            name: round(each.median().days / _MONTH, 1) for name, each in waits.items() if each.count() >= _LEAST_ROWS
+        }

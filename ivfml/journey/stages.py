@@ -68,7 +68,11 @@ _OF_A_YIELD = {
     **_diagnoses(0.05),
     **_beliefs(bmi_high=(0, 0.005), donor=(0.1, 0.3), returning=(0, 0.1), last_eggs=(0.25, 0.15)),
 }
-_EGG_SHAPE = {"size": Regression(Belief(2, 1)), "floor": Regression(Belief(-4.5, 1))}
+_EGG_SHAPE = {
+    "size": Regression(Belief(2, 1)),
+    "responds": Regression(Belief(4.5, 1), _beliefs(amh=(0.3, 0.4), afc=(0.3, 0.4), anovulatory=(0, 0.5))),
+    "few": Regression(Belief(-0.5, 1), at_most_zero=True),
+}
 
 _VIABILITY = {
     **_curve("untested_age", 0.025, -0.015, -0.06, -0.14, -0.24, -0.3),

@@ -41,7 +41,9 @@ class Transfer:
         """With as many embryos as each row transfers, and at least one."""
         first, number = cls.of_one(journey, facts), facts.number("embryos_transferred")
         rows = [np.flatnonzero(number > at) for at in range(1, int(np.fmax.reduce(number, initial=1)))]
-        others = [first._stage.scored("embryo", facts.take(at, name)) for at, name in zip(rows, GRADES[1:], strict=False)]
+        others = [
+            first._stage.scored("embryo", facts.take(at, name)) for at, name in zip(rows, GRADES[1:], strict=False)
+        ]
         return replace(first, embryos=[*first.embryos, *others], rows=[*first.rows, *rows])
 
     def with_cohort(self, cohort: Floats) -> Self:

@@ -13,6 +13,7 @@ from ivfml.data.outcome import BABIES, BIRTH
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import DATE, LEVEL, Family
 from ivfml.families.scopes import TRANSFER_MONTHS
+from ivfml.level.by_stage import JourneyFollower
 from ivfml.level.random_walk import GRID
 from ivfml.level.track import Track, track_of, week_of
 from ivfml.models.model import Model
@@ -143,6 +144,10 @@ class Followers:
 
     cohort: Cohort
     _made: dict[pd.Timestamp, Follower | None] = field(default_factory=dict)
+
+    def journey(self, model: Model) -> JourneyFollower:
+        """For a model that the journey answers."""
+        return JourneyFollower(self.cohort, model)
 
     @property
     def today(self) -> Follower | None:

@@ -13,10 +13,10 @@ from ivfml.data.cycles import Cycles
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
 from ivfml.data.schema import Column
+from ivfml.data.signs import Stage, stages_of
 from ivfml.families.family import PATIENT
 from ivfml.level import random_walk
 from ivfml.level.random_walk import GRID
-from ivfml.level.stages import Stage, stages_of
 from ivfml.models.predictors.encoding import design, variables
 from ivfml.models.predictors.features import GRADE_PARTS, available
 from ivfml.models.predictors.levelled import shifted_chance

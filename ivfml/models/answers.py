@@ -19,7 +19,7 @@ from ivfml.data.outcome import Outcome
 from ivfml.data.read.cells import ONLY_ROW, TEXT, Array, Coded
 from ivfml.data.row_messages import Combinations
 from ivfml.data.schema import Column, Kind
-from ivfml.models.ranges import Bands
+from ivfml.models.ranges import Bands, around
 
 _UNUSABLE = (Code.INVALID, Code.CONTRADICTION)
 _ONLY_TEXT = ("string", "empty")
@@ -39,6 +39,8 @@ class Answers:
     """Further columns, such as a risk group."""
     inputs: Sequence[Column] = ()
     bands: Bands = field(default_factory=dict)
+    errors: Mapping[str, Floats] = field(default_factory=dict)
+    """By event: each row's standard error, where the model knows it. It then gives the range, in place of the band."""
     outcomes_until: str = ""
 
     @cached_property
@@ -80,6 +82,8 @@ class Answers:
 
     def range_of(self, event: str, chance: Floats) -> tuple[Floats, Floats]:
         """NaN where validation saw too few of the event to check it."""
+        if event in self.errors:
+            return around(chance, self.errors[event])
         band = self.bands.get(event)
         return band.around(chance) if band else (chance * np.nan, chance * np.nan)
 

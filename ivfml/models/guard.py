@@ -35,8 +35,8 @@ class Examined(NamedTuple):
 class InputGuard:
     """What one model asks of its inputs. `read` is the columns that its predictor reads."""
 
-    def __init__(self, inputs: Sequence[Input], read: frozenset[str]) -> None:
-        self._inputs, self._read = inputs, read
+    def __init__(self, inputs: Sequence[Input], read: frozenset[str], *, averaged: bool = False) -> None:
+        self._inputs, self._read, self._averaged = inputs, read, averaged
         self._names = names = [each.column.name for each in inputs]
         self._numeric = [at for at, each in enumerate(inputs) if each.column.numeric]
         self._texts = [at for at, each in enumerate(inputs) if not each.column.numeric]
@@ -96,7 +96,8 @@ class InputGuard:
                 text = f"The clinic has too few past cycles with this value of {name}"
                 yield Notice(Code.UNSEEN_TREATMENT, text, (name,), next_step=NO_FIGURE), found.novel[at]
         yield from self._unseen_stages(rows, Severity.REFUSAL)
-        yield from self._too_many_blanks(found.blank[self._by_influence])
+        if not self._averaged:
+            yield from self._too_many_blanks(found.blank[self._by_influence])
 
     def cautions(self, rows: Cycles, found: Examined) -> Iterator[Finding]:
         for at in self._guessed:

@@ -9,9 +9,9 @@ from ivfml.arrays import Floats
 from ivfml.data import grades
 from ivfml.data.cycles import Cycles
 from ivfml.data.export import Export
-from ivfml.data.linkage import HISTORY, PLANNED
+from ivfml.data.linkage import HISTORY, LAST_YIELD, PLANNED
 from ivfml.data.outcome import Event
-from ivfml.data.schema import COLUMNS, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS, DETAIL, Column, Kind, Moment
 from ivfml.frozen import Frozen
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, EXTREME_RANK, applicable, common
 from ivfml.models.predictors.predictor import Predictor
@@ -20,6 +20,8 @@ from ivfml.models.predictors.predictor import Predictor
 DEFINING = ("cycle_type", "embryos_transferred", "donor_eggs", "carrier", "frozen_eggs", "pgt")
 # An input with this share of the influence is not guessed.
 _REQUIRED_INFLUENCE = 0.15
+_OFTEN_NONE = (*LAST_YIELD, *DETAIL, "previous_cycles")
+"""A blank here mostly means that there is nothing to tell, and needs no caution."""
 _SAMPLE = 500
 _FACTORS_SHOWN = 3
 _STACKED_ROWS = 50_000
@@ -68,13 +70,17 @@ def describe_inputs(
         for name, column in {**COLUMNS, **recorded}.items()
         if name in names and column.moment.known_by(moment) and column.kind not in (Kind.TEXT, Kind.DATE)
     ]
-    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // _SAMPLE)))
+    if averaged := predictor.averages_blanks:
+        described = [each.model_copy(update={"learns_blank": each.column.name in _OFTEN_NONE}) for each in described]
+    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // (_SAMPLE // 5 if averaged else _SAMPLE))))
     changes = contributions(predictor, event, described, sample)
     sizes = {name: float(np.nanmean(np.abs(change))) for name, change in changes.items()}
     total = sum(sizes.values()) or 1.0
     essential = predictor.columns & {*requires, *(name for name in COLUMNS if COLUMNS[name].required)}
     guessed = dict.fromkeys(
-        sorted(sizes.keys() - essential - {each.column.name for each in described if each.learns_blank})
+        ()
+        if averaged
+        else sorted(sizes.keys() - essential - {each.column.name for each in described if each.learns_blank})
     )
     full, *blanked = _chances(predictor, event, guessed, sample)
     shifts = {
@@ -86,7 +92,11 @@ def describe_inputs(
     def finish(each: Input) -> Input:
         name = each.column.name
         influence = sizes.get(name, 0.0) / total
-        required = name == "age" or name in essential or (influence >= _REQUIRED_INFLUENCE and not each.learns_blank)
+        required = (
+            name == "age"
+            or name in essential
+            or (influence >= _REQUIRED_INFLUENCE and not (averaged or each.learns_blank))
+        )
         # Linking supplies these; the family's scope refuses a row whose egg age it cannot tell.
         derived = name in ("oocyte_age", *HISTORY)
         found = {"influence": influence, "blank_shift": shifts.get(name, 0.0), "required": required and not derived}

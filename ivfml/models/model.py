@@ -16,7 +16,7 @@ from ivfml.arrays import Floats, Mask
 from ivfml.data.cycles import Cycles, Rows
 from ivfml.data.linkage import link_patients
 from ivfml.data.notices import NO_FIGURE, Code, Finding, Notice, Severity
-from ivfml.data.outcome import Outcome
+from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import COLUMNS, Column
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
@@ -77,7 +77,7 @@ class Model(Frozen):
     @property
     def learnt_until(self) -> date:
         """The last date of any outcome that its numbers rest on."""
-        return self.level.outcomes_until if self.level else self.fitted_until
+        return self.level.outcomes_until if self.level else self.predictor.outcomes_until or self.fitted_until
 
     @cached_property
     def at_level(self) -> Predictor:
@@ -92,6 +92,11 @@ class Model(Frozen):
         """(rows, categories) for the linked cycles of a cohort; NaN where the model gives no number."""
         cycles = self._guard.hold_recipients_reserve(Cycles.of(rows))
         return self._score(cycles, self._guard.examine(cycles)).probabilities
+
+    def gives_number(self, rows: Cycles) -> Mask:
+        """The linked cycles that nothing in the guard refuses."""
+        cycles = self._guard.hold_recipients_reserve(rows)
+        return self._findings(cycles, self._guard.examine(cycles), ())[1]
 
     def predict(self, cycles: pd.DataFrame, explain: bool = False) -> pd.DataFrame:
         """The model's own chances for typed cycles. `ivfml.families.answers.answer` adds its family's columns."""
@@ -115,7 +120,7 @@ class Model(Frozen):
         rows, first_attempt = self._guard.start_histories(rows)
         held = self._guard.hold_recipients_reserve(rows)
         examined = self._guard.examine(held)
-        scored = self._score(held, examined, found)
+        scored = self._score(held, examined, found, self.outcome.events)
         caveat = [(Notice(Code.CAVEAT, self.caveat, severity=Severity.CAUTION), scored.answered)] if self.caveat else []
         further = {}
         if explain:
@@ -142,13 +147,15 @@ class Model(Frozen):
 
     @cached_property
     def _guard(self) -> InputGuard:
-        return InputGuard(self.inputs, self.reads)
+        return InputGuard(self.inputs, self.reads, averaged=self.predictor.averages_blanks)
 
     @cached_property
     def _grids(self) -> PairGrids:
         return PairGrids(self.pairs, self.inputs)
 
-    def _score(self, rows: Cycles, examined: Examined, found: Sequence[Finding] = ()) -> Answers:
+    def _findings(self, rows: Cycles, examined: Examined, found: Sequence[Finding]) -> tuple[list[Finding], Mask]:
+        """And the rows that none of them refuses."""
+
         def refused_by(findings: Sequence[Finding]) -> Mask:
             masks = (mask for notice, mask in findings if notice.severity is not Severity.CAUTION)
             return reduce(or_, masks, np.zeros(len(rows), bool))
@@ -158,10 +165,18 @@ class Model(Frozen):
         if outside := list(compress(self.inputs, examined.any_novel)):
             findings += beyond_ranges(self.at_level, outside, rows, ~refused_by(findings))
         findings = [each for each in (*findings, *self._grids.unusual(rows)) if np.count_nonzero(each[1])]
-        judged = ~refused_by(findings)
+        return findings, ~refused_by(findings)
+
+    def _score(
+        self, rows: Cycles, examined: Examined, found: Sequence[Finding] = (), events: Sequence[Event] = ()
+    ) -> Answers:
+        """With standard errors for `events`, where the predictor has them."""
+        (findings, judged), errors = self._findings(rows, examined, found), None
         probabilities = np.full((len(rows), len(self.outcome.levels)), np.nan)
         if judged.any():
-            probabilities[judged] = self.at_level.chances(rows.take(judged))
+            probabilities[judged], errors = self.at_level.with_errors(rows.take(judged), events)
+        spread = np.full((len(events), len(rows)), np.nan)
+        spread[:, judged] = np.nan if errors is None else errors.T
         if (declined := judged & np.isnan(probabilities[:, 0])).any():
             findings.append((_TOO_FEW, declined))
         return Answers(
@@ -170,4 +185,5 @@ class Model(Frozen):
             probabilities,
             refusals=urgent_first([each for each in findings if each[0].severity is not Severity.CAUTION]),
             cautions=[each for each in findings if each[0].severity is Severity.CAUTION],
+            errors={} if errors is None else {event.name: each for event, each in zip(events, spread, strict=True)},
         )

@@ -1,4 +1,4 @@
-"""The range that goes with a chance: what happened to later patients who were given that chance."""
+"""The range that goes with a chance: from its own standard error, or from later patients who were given that chance."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,14 @@ from ivfml.data.outcome import Outcome
 from ivfml.frozen import Frozen
 from ivfml.models.predictors.levelled import Level, shifted_chance
 
-_Z = 1.96
+_Z, _FURTHEST = 1.96, 5.0
+
+
+def around(chance: Floats, error: Floats) -> tuple[Floats, Floats]:
+    """The 95% range of a chance with this standard error, taken on the scale of log-odds."""
+    reach = np.minimum(_Z * error / np.maximum(chance * (1 - chance), 1e-12), _FURTHEST)
+    low, high = (chance * factor / (1 - chance + chance * factor) for factor in (np.exp(-reach), np.exp(reach)))
+    return low, high
 
 
 class CalibrationBand(Frozen):

@@ -10,10 +10,10 @@ import pandas as pd
 from ivfml.data.belief import DUE_DAYS
 from ivfml.data.export import Export
 from ivfml.data.habits import Habit
+from ivfml.data.signs import Stage
 from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.cohort import prepare
 from ivfml.level.changes import level_chart, move_of
-from ivfml.level.stages import Stage
 from ivfml.level.track import Track, track_of
 from ivfml.models.predictors.levelled import shifted_chance
 from ivfml.promotion.alerts import Alert, AlertCode

@@ -15,6 +15,7 @@ DECISIVE = (
     "data",
     "expectations",
     "families",
+    "journey",
     "level",
     "models",
     "promotion",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 
@@ -19,7 +20,7 @@ class AsOf(NamedTuple):
 
 def as_validated(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
     """The fit to the training period, on later rows."""
-    return _since(model.trained_until, _before_refit(model), followers, rows)
+    return as_known(model.trained_until, _before_refit(model), followers, rows)
 
 
 def as_served(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
@@ -27,17 +28,25 @@ def as_served(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
 
     If that fit has learnt from the early stages of those very cycles, the validated one answers for it.
     """
-    return _since(model.validated_until, _before_refit(model) if model.recent_until else model, followers, rows)
+    return as_known(model.validated_until, _before_refit(model) if model.recent_until else model, followers, rows)
 
 
 def _before_refit(model: Model) -> Model:
     return model.model_copy(update={"predictor": model.validated or model.predictor})
 
 
-def _since(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
-    follower = followers.since(pd.Timestamp(until)) if len(rows) and model.level else None
+def as_known(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
+    """A model that has learnt from the cycles up to this date."""
+    by_stage = isinstance(model.predictor, JourneyAnswer)
+    follower = followers.since(pd.Timestamp(until)) if len(rows) and (model.level or by_stage) else None
+    known: dict[str, object] = {}
+    if follower:
+        # The control follows the level too, or any model would beat it at a clinic that has changed.
+        known["control"] = follower.as_known(model.control).on(model.control)
+    if by_stage and len(rows):
+        journey = followers.journey(model)
+        return AsOf(model.model_copy(update=known | {"predictor": journey.as_known}), rows[~journey.catching_up(rows)])
     if follower is None:
         return AsOf(model, rows)
-    # The control follows the level too, or any model would beat it at a clinic that has changed.
-    known = {"level": follower.as_known(model.predictor), "control": follower.as_known(model.control).on(model.control)}
+    known["level"] = follower.as_known(model.predictor)
     return AsOf(model.model_copy(update=known), rows[~follower.catching_up(rows)])

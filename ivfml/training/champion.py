@@ -8,6 +8,7 @@ import pandas as pd
 
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import DATE, PATIENT, Candidate
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge_champion
@@ -17,7 +18,7 @@ from ivfml.training.as_known import as_served, as_validated
 from ivfml.training.borrowing import same_woman
 from ivfml.training.fingerprints import fingerprint
 from ivfml.training.report import ChampionCheck
-from ivfml.training.scoring import follow_up_limit, mean_change, safety_limits, score
+from ivfml.training.scoring import follow_up_limit, safety_limits, score
 from ivfml.training.validating import Validated
 from ivfml.validation.assess import assess, compare
 from ivfml.validation.evidence import ModelComparison
@@ -41,7 +42,10 @@ def check_champion(version: int, champion: Model, followers: Followers, policy: 
         reason = "Too many of the new cycles have a blank outcome, and blanks are mostly births."
         judgement = Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=[reason])
     today = followers.today
-    gap = today.gap(champion) if today and today.track.outcomes_until > since else None
+    if isinstance(champion.predictor, JourneyAnswer):
+        gap = followers.journey(champion).gap
+    else:
+        gap = today.gap(champion) if today and today.track.outcomes_until > since else None
     return ChampionCheck(version=version, evidence=evidence, judgement=judgement, comparison=None, gap=gap)
 
 
@@ -81,6 +85,13 @@ def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate]
         return "the champion may have learnt from rows that have since been withdrawn"
     if champion.candidate not in [each.name for each in candidates if each.eligible]:
         return "the champion's method no longer competes"
+    if isinstance(challenger.predictor, JourneyAnswer):
+        if not isinstance(champion.predictor, JourneyAnswer):
+            return "the journey gives one answer with the clinic's other questions"
+        # Either way the same fit would serve.
+        return "its validation is later than the champion's" * (challenger.validated_until > champion.validated_until)
+    if isinstance(champion.predictor, JourneyAnswer):
+        return ""
     return "the champion does not follow the clinic's level" if challenger.level and not champion.level else ""
 
 
@@ -88,4 +99,4 @@ def says_the_same(champion: Model, challenger: Model, rows: pd.DataFrame) -> boo
     """Whether the challenger knows no later outcome, and its chances are on average within a point."""
     if challenger.learnt_until > champion.learnt_until:
         return False
-    return mean_change(champion.outcome, champion.probabilities(rows), challenger.probabilities(rows)) < 0.01
+    return champion.outcome.mean_change(champion.probabilities(rows), challenger.probabilities(rows)) < 0.01

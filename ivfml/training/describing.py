@@ -7,8 +7,9 @@ import numpy as np
 from ivfml.data.export import Export
 from ivfml.exhibits import Exhibit, Text
 from ivfml.families.family import Fitted, Training
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.changes import level_chart
-from ivfml.level.following import Follower, Followers
+from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
@@ -19,6 +20,7 @@ from ivfml.training.refit import Refit
 from ivfml.training.report import CandidateScore, ChampionCheck, RowCount, RowFlow, TrainingReport
 from ivfml.training.scoring import safety_limits, score
 from ivfml.training.selection import Trial
+from ivfml.training.stage_exhibits import stage_checks, stage_levels
 from ivfml.training.validating import Validated
 from ivfml.validation.assess import assess
 from ivfml.validation.discrimination import auc
@@ -87,15 +89,22 @@ def for_readers(
     chosen = next(trial for trial in trials if trial.candidate.name == model.candidate)
     shown = {
         "development_rows_needed": _rows_needed(training, model, chosen),
-        "candidates": [_score(trial, validated, followers.since(validated.split.until), policy) for trial in trials],
+        "candidates": [_score(trial, validated, followers, policy) for trial in trials],
         "cohorts": [compare_cohorts(training, validated.rows)],
-        "exhibits": list(family.exhibits(run)) if family.exhibits else [],
-        "level": level_exhibits(serving, followers.today) if model.level and followers.today else [],
+        "exhibits": [
+            *(family.exhibits(run) if family.exhibits else ()),
+            *_of_the_journey(trials, validated, followers),
+        ],
+        "level": level_exhibits(serving, followers),
     }
     return report.model_copy(update=shown)
 
 
-def level_exhibits(model: Model, today: Follower) -> list[Exhibit]:
+def level_exhibits(model: Model, followers: Followers) -> list[Exhibit]:
+    if isinstance(model.predictor, JourneyAnswer):
+        return stage_levels(followers.journey(model))
+    if not (model.level and (today := followers.today)):
+        return []
     gap = today.gap(model.model_copy(update={"level": None}))
     note = f"The model has learnt from outcomes of transfers up to {model.learnt_until}."
     if gap:
@@ -107,13 +116,22 @@ def level_exhibits(model: Model, today: Follower) -> list[Exhibit]:
     return [Text(name="level-used", title="How current it is", note=note), level_chart(today.track)]
 
 
-def _score(trial: Trial, validated: Validated, follower: Follower | None, policy: Policy) -> CandidateScore:
-    model = validated.model
+def _of_the_journey(trials: Sequence[Trial], validated: Validated, followers: Followers) -> list[Exhibit]:
+    """Its stages are shown whether or not it was chosen, so that a failure points to one of them."""
+    fits = [trial.predictor for trial in trials if isinstance(trial.predictor, JourneyAnswer)]
+    models = [validated.model.model_copy(update={"predictor": fit}) for fit in fits]
+    return [each for model in models for each in stage_checks(followers.journey(model), validated.split)]
+
+
+def _score(trial: Trial, validated: Validated, followers: Followers, policy: Policy) -> CandidateScore:
+    model, follower = validated.model, followers.since(validated.split.until)
     evidence = judgement = None
     if trial.predictor:
         level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
         control = follower.as_known(model.control).on(model.control) if follower else model.control
         rival = model.model_copy(update={"predictor": trial.predictor, "level": level, "control": control})
+        if isinstance(trial.predictor, JourneyAnswer):
+            rival = rival.model_copy(update={"predictor": followers.journey(rival).as_known})
         rows, predictions = score(rival, validated.rows)
         if len(rows):
             evidence = assess(predictions, curves=False)

@@ -29,7 +29,7 @@ from ivfml.training.fingerprints import fingerprint
 from ivfml.training.leakage import refuse_leakage
 from ivfml.training.refit import what_serves
 from ivfml.training.report import ChampionCheck, Period, TrainingReport
-from ivfml.training.selection import choose, fit_again, try_candidates
+from ivfml.training.selection import choose, fit_again, runner_up, try_candidates
 from ivfml.training.split import split_cohort
 from ivfml.training.validating import Validated, validate
 
@@ -136,9 +136,15 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     again = fit_again(candidates, split.training, job.method.candidate) if job.method else None
     tried = (each for each in candidates if each.eligible or job.for_readers)
     trials = [again] if again else try_candidates(tried, split.training)
-    chosen = again or choose(trials)
+    chosen = again or choose(trials, split.training)
 
     validated = validate(chosen, split, followers, job.policy, job.earlier_windows, curves=job.for_readers)
+    if validated.judgement.verdict is Verdict.FAIL and (rival := runner_up(trials, chosen)):
+        # It is a second try on the same period, and is judged as one.
+        earlier = {**job.earlier_windows, validated.fingerprint: split.periods()[1]}
+        second = validate(rival, split, followers, job.policy, earlier, curves=job.for_readers)
+        if second.judgement.verdict is Verdict.PASS:
+            chosen, validated = rival, second
     serving = what_serves(validated, chosen.candidate, followers, job.policy)
 
     if job.champion and job.withdrawn and fingerprint(serving.model) != fingerprint(job.champion[1]):

@@ -6,11 +6,11 @@ from ivfml.errors import FitError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.family import Candidate
 from ivfml.families.folds import predictor_of
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Verdict
-from ivfml.training.scoring import mean_change
 from ivfml.training.second_answer import with_second_answer
 from ivfml.training.validating import Validated
 
@@ -25,6 +25,8 @@ class Refit(NamedTuple):
 def what_serves(validated: Validated, candidate: Candidate, followers: Followers, policy: Policy) -> Refit:
     """The refit of a model of births or counts that has passed, if it agrees with it on the validation rows."""
     model, everything = validated.model, validated.split.everything
+    if isinstance(model.predictor, JourneyAnswer) and validated.judgement.verdict is Verdict.PASS:
+        return Refit(*followers.journey(model).serving)
     today = followers.today if model.level else None
     if not ((today or model.outcome.count) and model.options.refit and validated.judgement.verdict is Verdict.PASS):
         return Refit(model, "")
@@ -37,19 +39,17 @@ def what_serves(validated: Validated, candidate: Candidate, followers: Followers
     if not predictor.columns <= model.predictor.columns:
         return Refit(model, f"{kept} A fit that included the validation period would read further inputs.")
     level = today.level(predictor) if today else None
-    recent_until = everything.export.as_of if candidate.uses_recent else None
-    changed = {"predictor": predictor, "level": level, "validated": model.predictor, "recent_until": recent_until}
+    changed = {"predictor": predictor, "level": level, "validated": model.predictor}
     refitted = model.model_copy(update=changed)
     before, after = (each.probabilities(validated.rows) for each in (model, refitted))
-    change = mean_change(model.outcome, before, after)
+    change = model.outcome.mean_change(before, after)
     rates = [[float(event.chance(each).mean()) for each in (before, after)] for event in model.outcome.events]
     least, most = policy.material_ratio
     alike = all(abs(new - old) < policy.material_difference or least < new / old < most for old, new in rates)
     if not (alike and change <= _MOST_MEAN_CHANGE):
         return Refit(model, f"{kept} A fit that included the validation period did not agree with it.")
-    included = "the validation period" + " and the stages of later retrievals" * candidate.uses_recent
     return Refit(
         refitted,
-        f"After it passed, the model was fitted again with {included} included, and that fit serves. For the "
+        f"After it passed, the model was fitted again with the validation period included, and that fit serves. For the "
         f"validation cycles the two differ by {100 * change:.1f} points on average.",
     )

@@ -8,6 +8,8 @@ from ivfml.data.export import Export
 from ivfml.errors import IvfmlError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.faults import describe
+from ivfml.journey.predictor import JourneyAnswer
+from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.policy import family_defaults
 from ivfml.promotion.succession import Case, succeed
@@ -105,25 +107,34 @@ def follow(job: Job, report: TrainingReport) -> Trained | None:
     """The champion at the clinic's current level, if that is news and its following of the level passed the gate."""
     if job.champion is None or job.case.champion_fails:
         return None
-    (version, champion), today = job.champion, job.followers.today
-    if not (today and champion.level and report.judgement.verdict is Verdict.PASS):
-        return None
-    level, until = today.level(champion.predictor), today.track.outcomes_until.date()
-    if until < champion.learnt_until + _NEWER and abs(level.shift - champion.level.shift) < _MOVED:
-        return None
-    model: Model = champion.model_copy(update={"level": level})
-    if fingerprint(model) in job.barred:
+    version, champion = job.champion
+    model = _at_level(champion, job.followers) if report.judgement.verdict is Verdict.PASS else None
+    if model is None or fingerprint(model) in job.barred:
         return None
     original = report.updates or version
-    reason = f"It is the model of version {original}, at the clinic's level from outcomes up to {until}."
+    how = "fitted again to" if model.predictor.outcomes_until and model.validated else "at the clinic's level from"
+    reason = f"It is the model of version {original}, {how} outcomes up to {model.learnt_until}."
     changed = {
         "as_of": job.export.as_of,
         "updates": original,
-        "level": level_exhibits(model, today),
+        "level": level_exhibits(model, job.followers),
         "champion": job.champion_check,
         "succession": Succession(promote=True, suspend=False, reason=reason),
     }
     return Trained(model, report.model_copy(update=changed), fingerprint(model))
+
+
+def _at_level(champion: Model, followers: Followers) -> Model | None:
+    """None where that is no news."""
+    if isinstance(champion.predictor, JourneyAnswer):
+        # However little it has moved, or the clinic's families would come to disagree.
+        model = followers.journey(champion).serving[0]
+        return model if model.predictor != champion.predictor else None
+    if not (champion.level and (today := followers.today)):
+        return None
+    level = today.level(champion.predictor)
+    news = level.outcomes_until >= champion.learnt_until + _NEWER or abs(level.shift - champion.level.shift) >= _MOVED
+    return champion.model_copy(update={"level": level}) if news else None
 
 
 def _verdict(error: Exception) -> Verdict:

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ivfml.arrays import Floats
-from ivfml.data.outcome import Outcome
 from ivfml.data.schema import Moment
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort
@@ -60,11 +58,6 @@ def subgroups(family: Family, rows: pd.DataFrame) -> Mapping[str, NDArray[np.boo
     if family.subgroups:
         groups |= family.subgroups(rows)
     return {label: mask.to_numpy(dtype=bool) for label, mask in groups.items() if 0 < mask.sum() < len(rows)}
-
-
-def mean_change(outcome: Outcome, old: Floats, new: Floats) -> float:
-    """How far two models' chances lie apart on average, for the event on which they differ most. No number is 0."""
-    return max(float(np.abs(event.chance(np.nan_to_num(old) - np.nan_to_num(new))).mean()) for event in outcome.events)
 
 
 def safety_limits(model: Model, predictions: Predictions) -> list[RateLimit]:

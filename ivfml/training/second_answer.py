@@ -13,9 +13,9 @@ _LEAST_ROWS = 100
 
 
 def with_second_answer(family: Family, training: Training, first: Predictor) -> Predictor:
-    """`first` alone where the family has no second answer, or the export too few values for one."""
+    """`first` alone where the family has no second answer, `first` gives it too, or the export has too few values."""
     second = family.second_answer
-    if second is None or training.rows[LATER].count() < _LEAST_ROWS:
+    if second is None or second.column in first.columns or training.rows[LATER].count() < _LEAST_ROWS:
         return first
 
     def revealed(each: Training) -> Training:

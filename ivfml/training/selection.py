@@ -9,8 +9,13 @@ from ivfml.arrays import Floats
 from ivfml.errors import FitError, NotApplicableError
 from ivfml.families.family import Candidate, Training, Tuned
 from ivfml.families.folds import cross_validate, predictor_of
+from ivfml.families.journey import JOURNEY
 from ivfml.models.predictors.predictor import Predictor
+from ivfml.validation.intervals import mean_estimate
 from ivfml.validation.log_loss import row_log_loss
+
+# Log loss that is worth a second answer: about three points of a chance of a birth, or 6% of a count.
+_MARGIN, _COUNT_MARGIN, _ALPHA = 0.002, 0.01, 0.05
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,26 @@ def try_candidates(candidates: Iterable[Candidate], training: Training) -> list[
     return [_try(candidate, training, compete=candidate.eligible) for candidate in candidates]
 
 
-def choose(trials: Sequence[Trial]) -> Trial:
-    """The lowest cross-validated log loss."""
+def choose(trials: Sequence[Trial], training: Training) -> Trial:
+    """The journey, unless a rival is shown to be better by enough to matter. Among rivals, the lowest log loss."""
+    best = _best(trials)
+    journey = next((trial for trial in trials if trial.candidate.name == JOURNEY and trial.loss is not None), best)
+    if journey is best:
+        return best
+    assert journey.out_of_fold is not None
+    assert best.out_of_fold is not None
+    gain = row_log_loss(training.levels, journey.out_of_fold) - row_log_loss(training.levels, best.out_of_fold)
+    margin = _COUNT_MARGIN if training.outcome.count else _MARGIN
+    return best if mean_estimate(gain, training.patients).bounds(_ALPHA)[0] > margin else journey
+
+
+def runner_up(trials: Sequence[Trial], failed: Trial) -> Trial | None:
+    """The best rival, where it is the journey that failed the gate."""
+    rivals = [trial for trial in trials if trial is not failed and trial.loss is not None]
+    return _best(rivals) if rivals and failed.candidate.name == JOURNEY else None
+
+
+def _best(trials: Sequence[Trial]) -> Trial:
     scored = [(trial.loss, position) for position, trial in enumerate(trials) if trial.loss is not None]
     if not scored:
         competing = [trial for trial in trials if trial.candidate.eligible]

@@ -28,7 +28,7 @@ class Split:
     training: Training
     validation: pd.DataFrame
     everything: Training
-    """Both periods and the cycles since, for a model that has passed."""
+    """Both periods, for a model that has passed."""
     until: pd.Timestamp
     """The last date that training may see."""
     last: pd.Timestamp
@@ -60,7 +60,7 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
     old = rows[DATE] <= until - pd.DateOffset(months=window.training_months)
     cycles, last = cohort.export.cycles, rows[DATE].max()
     usual, late = cohort.export.representative(cycles["cycle_date"]), cycles["cycle_date"] > last
-    cycles, recent = cycles[usual & ~late], cycles[usual & late]
+    cycles = cycles[usual & ~late]
     everything = replace(cohort.training(options, seed), rows=rows[~old], export=replace(cohort.export, cycles=cycles))
     seen_cycles = cycles[(cycles["cycle_date"] <= until) & ~cycles[PATIENT].isin(rows[PATIENT][unseen])]
     training = replace(everything, rows=rows[~later & ~old], export=replace(cohort.export, cycles=seen_cycles))
@@ -79,7 +79,7 @@ def split_cohort(cohort: Cohort, options: Options, seed: int) -> Split:
         "In the validation period, but training saw the patient": int((later & ~unseen).sum()),
     }
     return Split(
-        training, rows[unseen], replace(everything, recent=recent), until, last, {**cohort.left_out, **left_out}
+        training, rows[unseen], replace(everything, is_refit=True), until, last, {**cohort.left_out, **left_out}
     )
 
 

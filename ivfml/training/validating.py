@@ -10,6 +10,7 @@ from ivfml.errors import FitError
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import RateLimit
 from ivfml.families.folds import predictor_of
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.inputs import describe_inputs
 from ivfml.models.later_transfers import LaterTransfers
@@ -60,7 +61,9 @@ def validate(
     """Only here are later outcomes opened. `earlier` is the periods of earlier challengers, by fingerprint."""
     cohort, training = followers.cohort, split.training
     model = _freeze(cohort, chosen, split)
-    if not model.predictor.fixed and followers.since(split.until) and followers.today:
+    if isinstance(model.predictor, JourneyAnswer):
+        model = model.model_copy(update={"predictor": followers.journey(model).moved})
+    elif not model.predictor.fixed and followers.since(split.until) and followers.today:
         model = model.model_copy(update={"level": followers.today.level(model.predictor)})
     known, settled = as_validated(model, followers, split.validation)
     rows, predictions = score(known, settled)
@@ -85,8 +88,11 @@ def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
     family, training, predictor = cohort.family, split.training, chosen.predictor
     assert predictor is not None
     recorded = cohort.export.columns
+    later = {family.second_answer.column} if family.second_answer and isinstance(predictor, JourneyAnswer) else set()
     if late := [
-        name for name in predictor.columns & recorded.keys() if not recorded[name].moment.known_by(family.moment)
+        name
+        for name in predictor.columns & recorded.keys() - later
+        if not recorded[name].moment.known_by(family.moment)
     ]:
         raise FitError(f"{chosen.candidate.label} reads columns that are not known in time: {', '.join(sorted(late))}.")
     scope, predictor = tuple(family.scope(training.options)), with_second_answer(family, training, predictor)

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ivfml.data.grades import score as grade_score
 from ivfml.data.grades import spell
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.layouts.suggestion import suggest_layout
 from ivfml.data.patients import patients_from
 from ivfml.families.answers import answer
 from ivfml.models.options import Options
-from ivfml.data.grades import score as grade_score
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train

@@ -6,6 +6,7 @@ from ivfml.data.schema import Moment
 from ivfml.errors import FitError
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Family, Observed, Training
+from ivfml.families.journey import Question, journey
 from ivfml.families.regression import fit_linear
 from ivfml.families.scopes import CARRIER, DONOR_EGGS, FROZEN, NO_EGG_AGE, RETRIEVAL_MONTHS, births_after_retrieval
 from ivfml.models.predictors.encoding import variable
@@ -47,7 +48,10 @@ FAMILY = Family(
     scope=lambda options: _SCOPE,
     observe=lambda export: Observed(births_after_retrieval(export), export.cycles["cycle_date"]),
     control=age_control("oocyte_age", "Bands of egg age"),
-    candidates=(Candidate("regression", "Age at freezing and number of eggs", _fit),),
+    candidates=(
+        journey(Question.RETRIEVAL, needs=("embryos",)),
+        Candidate("regression", "Age at freezing and number of eggs", _fit),
+    ),
     pooled=_fit,
     subgroups=lambda rows: {"Frozen at 38 or over": rows["oocyte_age"] >= 38, "Under 8 eggs": rows[_EGGS] < 8},
     limits=(

@@ -14,6 +14,7 @@ from ivfml.families.control import age_control
 from ivfml.families.embryo_uterus.options import EmbryoUterusOptions, Placement
 from ivfml.families.family import Candidate, Family, Fitted, Training, Tuned
 from ivfml.families.folds import cross_validate
+from ivfml.families.journey import Question, journey
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
 from ivfml.models.predictors.embryo_uterus import EmbryoUterus, Population, SubModel, grade_terms
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, Variable, design, variable, variables
@@ -247,6 +248,7 @@ FAMILY = Family(
     observe=lambda export: babies_after_transfer(export, most=3),
     control=age_control("oocyte_age", "Bands of egg age"),
     candidates=(
+        journey(Question.TRANSFER),
         Candidate("selected", "Embryo-uterus model with selected placements", _selected, from_paper=True),
         Candidate("penalised", "Embryo-uterus model with every variable, penalised", _penalised),
     ),

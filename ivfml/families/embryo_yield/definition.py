@@ -12,6 +12,7 @@ from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families import yields
 from ivfml.families.family import Family, Observed, SecondAnswer, Training
+from ivfml.families.journey import Question, journey
 from ivfml.families.regression import adjust
 from ivfml.families.scopes import OWN_RETRIEVAL
 from ivfml.models.answers import Answers
@@ -60,7 +61,7 @@ def _advise(model: Model, answers: Answers) -> Answers:
     given = answers.rows["oocytes"].notna().to_numpy()
     counted = given & ("oocytes" in model.predictor.columns)
     columns = {"eggs_counted": answers.spread(np.where(counted, "yes", "no")[answers.answered])}
-    for event in model.outcome.events:
+    for event in () if answers.errors else model.outcome.events:
         chance = event.chance(answers.probabilities)
         ends = np.where(counted, answers.range_of(f"second.{event.name}", chance), answers.range_of(event.name, chance))
         # One egg cannot give three embryos, whatever validation saw in other patients with a small chance.
@@ -84,7 +85,7 @@ FAMILY = Family(
     scope=lambda options: OWN_RETRIEVAL,
     observe=_observe,
     control=yields.YIELD_CONTROL,
-    candidates=yields.yield_candidates(_LAST),
+    candidates=(journey(Question.EMBRYOS), *yields.yield_candidates(_LAST)),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     second_answer=SecondAnswer("oocytes", "once the eggs are counted", _out_of_eggs),

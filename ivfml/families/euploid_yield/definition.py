@@ -9,6 +9,7 @@ from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families import yields
 from ivfml.families.family import Family, Observed
+from ivfml.families.journey import Question, journey
 from ivfml.families.scopes import OWN_RETRIEVAL
 from ivfml.models.scope import Exclusion, where
 
@@ -55,7 +56,7 @@ FAMILY = Family(
     scope=lambda options: (*OWN_RETRIEVAL, _UNTESTED),
     observe=_observe,
     control=yields.YIELD_CONTROL,
-    candidates=yields.yield_candidates(_LAST),
+    candidates=(journey(Question.EUPLOID), *yields.yield_candidates(_LAST)),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     limits=("Testing chooses among embryos and makes none better. These figures do not show that it adds births.",),

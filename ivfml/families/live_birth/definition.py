@@ -10,9 +10,9 @@ from ivfml.exhibits import Exhibit
 from ivfml.families.boosting import influence_exhibit, tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Family, Fitted, Observed
+from ivfml.families.journey import Question, journey
 from ivfml.families.regression import PENALISED, pooled_regression
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
-from ivfml.families.staged import courses, staged, with_embryos_known
 from ivfml.models.predictors.trees import Trees
 from ivfml.models.scope import Exclusion, where
 
@@ -27,7 +27,7 @@ _NO_EMBRYO = Exclusion(
 def _observe(export: Export) -> Observed:
     cycles = export.cycles
     if follows_frozen_transfers(export):
-        return Observed(retrieval_births(cycles), cycles["cycle_date"], added=courses(export))
+        return Observed(retrieval_births(cycles), cycles["cycle_date"])
     return Observed(
         cycles["live_births"].clip(upper=1),
         cycles["cycle_date"],
@@ -60,9 +60,9 @@ FAMILY = Family(
     observe=_observe,
     control=age_control(),
     candidates=(
+        journey(Question.EMBRYOS_KNOWN),
         Candidate("boosted_trees", "Boosted trees", tune_trees, from_paper=True),
         PENALISED,
-        staged(with_embryos_known),
     ),
     pooled=pooled_regression,
     subgroups=lambda rows: {"All embryos frozen": rows["embryos_transferred"] == 0},

@@ -13,6 +13,7 @@ from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control, age_edges
 from ivfml.families.family import PATIENT, Candidate, Family, Fitted, Training, Tuned
 from ivfml.families.folds import held_out
+from ivfml.families.journey import Question, journey
 from ivfml.families.multi_cycle.exhibits import by_attempt
 from ivfml.families.regression import PENALISED, fit_linear, pooled_regression
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
@@ -125,6 +126,7 @@ FAMILY = Family(
     observe=lambda export: babies_after_transfer(export, most=1),
     control=age_control("oocyte_age", "Bands of egg age"),
     candidates=(
+        journey(Question.TRANSFER),
         Candidate("first_cycle", "Logistic regression on first transfers", _first_cycle, from_paper=True),
         # Treatment stops at a birth, so last transfers hold too many births to predict from.
         Candidate("last_cycle", "Logistic regression on last transfers", _last_cycle, from_paper=True, eligible=False),

@@ -13,9 +13,9 @@ from ivfml.exhibits import Exhibit, Table
 from ivfml.families.boosting import tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import LEVEL, PATIENT, Candidate, Family, Fitted, Observed, Training, Tuned
+from ivfml.families.journey import Question, journey
 from ivfml.families.regression import PENALISED, adjust, pooled_regression, tune_linear
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, births_after_retrieval
-from ivfml.families.staged import after_a_failure, courses, staged
 from ivfml.models.predictors.encoding import variables
 from ivfml.models.predictors.features import available
 from ivfml.models.predictors.predictor import Predictor
@@ -53,7 +53,6 @@ def _observe(export: Export) -> Observed:
             _OWN_BIRTH: own_birth.mask(other_eggs),
             _NEXT_AGE: following["age"],
             _RETURNED: following["cycle_date"].notna(),
-            **courses(export),
         },
     )
 
@@ -129,10 +128,10 @@ FAMILY = Family(
     observe=_observe,
     control=age_control(_NEXT_AGE, "Bands of age at the next retrieval"),
     candidates=(
+        journey(Question.NEXT_RETRIEVAL),
         Candidate("adjusted_trees", "Boosted trees, adjusted on the logit scale", _adjusted_trees, from_paper=True),
         Candidate("direct", "Age and response, fitted to the next outcome", _few_inputs),
         PENALISED,
-        staged(after_a_failure),
     ),
     pooled=pooled_regression,
     exhibits=_exhibits,

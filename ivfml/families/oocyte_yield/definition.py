@@ -6,6 +6,7 @@ from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families import yields
 from ivfml.families.family import Family
+from ivfml.families.journey import Question, journey
 from ivfml.families.scopes import OWN_RETRIEVAL
 
 _MOST = 70
@@ -30,7 +31,7 @@ FAMILY = Family(
     scope=lambda options: OWN_RETRIEVAL,
     observe=lambda export: yields.observed_yield(export, export.cycles["oocytes"], _MOST, ["oocytes"]),
     control=yields.YIELD_CONTROL,
-    candidates=yields.yield_candidates(_LAST),
+    candidates=(journey(Question.EGGS), *yields.yield_candidates(_LAST)),
     pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     counts_egg_freezing=True,

@@ -7,8 +7,10 @@ from ivfml.data.cycles import Cycles, Rows
 from ivfml.data.notices import Notice, Severity
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.models.answers import Answers
 from ivfml.models.model import Model
+from ivfml.models.ranges import around
 
 _AGEING = ("age", "partner_age", "infertility_years")
 _PAST_THE_THIRD = Notice(
@@ -21,23 +23,30 @@ _TOO_FEW = Notice(
 )
 
 
-def at_each_retrieval(model: Model, rows: Rows, first: Floats) -> Floats:
+def at_each_retrieval(model: Model, rows: Rows, first: Floats) -> tuple[Floats, Floats | None]:
     """(rows, 3): h_k, the chance for the same patient, older by the usual wait, after k - 1 more failures.
 
-    h_1 is `first`. A later chance is NaN where she would by then be outside the model's data.
+    h_1 is `first`. A later chance is NaN where she would by then be outside the model's data. The journey also allows
+    for what each failure will have shown, and gives the later chances' standard errors.
     """
-    rows, read = Cycles.of(rows), model.reads
+    rows, read, predictor = Cycles.of(rows), model.reads, model.predictor
     last = next((each.high or 0 for each in model.inputs if each.column.name == ATTEMPT and ATTEMPT in read), 0)
     wait = model.options.of(PreTreatmentOptions).months_between_retrievals / 12
-    chances = [first]
-    for failures in range(1, RETRIEVALS):
-        later = rows.assign(
+    later = [
+        rows.assign(
             **{name: rows[name] + failures * wait for name in _AGEING},
             **{ATTEMPT: rows[ATTEMPT] + failures},
             oocyte_age=rows["oocyte_age"] + failures * wait * (rows["donor_eggs"] != 1),
         )
-        chances.append(np.where(later[ATTEMPT] <= last, model.probabilities(later)[:, 1], np.nan))
-    return np.column_stack(chances)
+        for failures in range(1, RETRIEVALS)
+    ]
+    if isinstance(predictor, JourneyAnswer):
+        chances, errors = predictor.further_retrievals(rows, len(later), wait)
+        chances[~np.column_stack([model.gives_number(each) for each in later])] = np.nan
+    else:
+        chances, errors = np.column_stack([model.probabilities(each)[:, 1] for each in later]), None
+    chances[~np.column_stack([each[ATTEMPT] <= last for each in later])] = np.nan
+    return np.column_stack([first, chances]), errors
 
 
 def within(chances: Floats) -> Floats:
@@ -47,11 +56,12 @@ def within(chances: Floats) -> Floats:
 
 def advise(model: Model, answers: Answers) -> Answers:
     """Adds `p_within_N`. Its range takes every retrieval's chance at the same end of that chance's own range."""
-    chances = np.full((len(answers.cycles), RETRIEVALS), np.nan)
-    chances[answers.answered] = at_each_retrieval(
-        model, answers.answered_cycles, answers.probabilities[answers.answered, 1]
-    )
-    low, high = answers.range_of("live_birth", chances)
+    chances, errors = np.full((2, len(answers.cycles), RETRIEVALS), np.nan)
+    answered = answers.answered
+    chances[answered], later = at_each_retrieval(model, answers.answered_cycles, answers.probabilities[answered, 1])
+    if answers.errors:
+        errors[:, 0], errors[answered, 1:] = answers.errors["live_birth"], later
+    low, high = around(chances, errors) if answers.errors else answers.range_of("live_birth", chances)
     columns = {
         name.format(count): values
         for name, each in (("p_within_{}", chances), ("within_{}_low", low), ("within_{}_high", high))

@@ -8,12 +8,12 @@ from ivfml.data.outcome import BIRTH
 from ivfml.data.schema import Moment
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Family, Observed
+from ivfml.families.journey import Question, journey
 from ivfml.families.pre_treatment.cumulative import advise
 from ivfml.families.pre_treatment.exhibits import exhibits
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything, fit_pooled
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
 from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS, births_after_retrieval
-from ivfml.families.staged import before_treatment, courses, staged
 from ivfml.models.options import Options
 from ivfml.models.scope import Exclusion, blank, where
 
@@ -34,7 +34,7 @@ _SCOPE = (
 
 
 def _observe(export: Export) -> Observed:
-    return Observed(births_after_retrieval(export), export.cycles["cycle_date"], added=courses(export))
+    return Observed(births_after_retrieval(export), export.cycles["cycle_date"])
 
 
 def _comparators(options: Options) -> Sequence[Candidate]:
@@ -61,9 +61,9 @@ FAMILY = Family(
     observe=_observe,
     control=age_control(),
     candidates=(
+        journey(Question.RETRIEVAL),
         Candidate("core", "Egg age, ovarian reserve and attempt", fit_core),
         Candidate("penalised", "Penalised regression on everything known", fit_everything),
-        staged(before_treatment),
     ),
     comparators=_comparators,
     pooled=fit_pooled,

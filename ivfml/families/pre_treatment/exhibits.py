@@ -23,7 +23,7 @@ _NOTE = (
 def exhibits(fitted: Fitted) -> list[Exhibit]:
     def checked(rows: pd.DataFrame, name: str, where: str) -> Table:
         first, outcomes = courses(rows)
-        predicted = within(at_each_retrieval(fitted.model, first, fitted.model.probabilities(first)[:, 1]))
+        predicted = within(at_each_retrieval(fitted.model, first, fitted.model.probabilities(first)[:, 1])[0])
         return cumulative_table(
             name, f"Births within one, two and three retrievals in {where}", first, outcomes, predicted
         )

@@ -9,6 +9,7 @@ from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Family, Fitted
+from ivfml.families.journey import Question, journey
 from ivfml.families.scopes import (
     CARRIER,
     DONOR_EGGS,
@@ -59,6 +60,7 @@ FAMILY = Family(
     observe=lambda export: babies_after_transfer(export, most=3),
     control=age_control("oocyte_age", "Bands of egg age"),
     candidates=(
+        journey(Question.TRANSFER),
         Candidate("paper", "Least-squares rates in moving age groups, with UNI", fit_paper, from_paper=True),
         Candidate("smooth", "Rates smooth in age, with UNI", partial(fit_smooth, with_plan=False)),
         Candidate("smooth_with_plan", "Smooth rates, with the number chosen as a marker of prognosis", fit_smooth),

@@ -1,6 +1,8 @@
 """What every fitted predictor is: frozen data with one method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import date
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -10,6 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, SerializeAsAny
 from ivfml import plugins
 from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles, Rows
+from ivfml.data.outcome import Event
 from ivfml.errors import PluginError
 from ivfml.frozen import Frozen
 
@@ -20,6 +23,7 @@ KINDS = {
     "count_regression": "ivfml.models.predictors.counts:CountRegression",
     "embryo_uterus": "ivfml.models.predictors.embryo_uterus:EmbryoUterus",
     "formula": "ivfml.models.predictors.formula:Formula",
+    "journey": "ivfml.journey.predictor:JourneyAnswer",
     "linear": "ivfml.models.predictors.linear:Linear",
     "next_retrieval": "ivfml.models.predictors.staged:NextRetrieval",
     "perceptron": "ivfml.models.predictors.perceptron:Perceptron",
@@ -49,6 +53,20 @@ class Predictor(Frozen, ABC):
     def chances(self, rows: Cycles) -> Floats:
         """As `probabilities`, from the arrays in which ivfml passes rows around."""
         return self.probabilities(rows.frame)
+
+    def with_errors(self, rows: Cycles, events: Sequence[Event]) -> tuple[Floats, Floats | None]:
+        """`chances`, and (rows, events) of their standard errors where the predictor knows how sure it is."""
+        return self.chances(rows), None
+
+    @property
+    def averages_blanks(self) -> bool:
+        """Whether its answer for a blank is the mean over the values that the blank might have."""
+        return False
+
+    @property
+    def outcomes_until(self) -> date | None:
+        """Of one that follows the clinic by levels of its own: the latest cycle that they rest on."""
+        return None
 
     @property
     def fixed(self) -> bool:

@@ -1,4 +1,4 @@
-"""A birth from a retrieval, put together from its stages: the embryos, then one transfer after another."""
+"""Gives the numbers of stored models of the `staged` candidate of format 2. Nothing fits one any more."""
 
 from typing import Literal
 

@@ -9,10 +9,10 @@ import pandas as pd
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
+from ivfml.data.maturity import maturity
 from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.schema import COLUMNS
-from ivfml.families.maturity import maturity
-from ivfml.level.stages import stages_of
+from ivfml.data.signs import stages_of
 from ivfml.monitoring.performance.findings import ChartedStage, MixTally, MonthlyTally, Tallies
 
 MOST_EGGS = COLUMNS["oocytes"].high or 100

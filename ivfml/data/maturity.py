@@ -10,6 +10,8 @@ from ivfml.arrays import Floats, Mask
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
 
+TRANSFER_MONTHS = 10
+"""Months until a transfer's outcome is mature: a pregnancy, and time for the clinic to hear how it ended."""
 _EXCESS_BLANKS, _LEAST_EXCESS = 0.02, 3
 _MOST_LOST, _USUAL_ROWS = 0.1, 100
 _LEAST_HORIZON = pd.Timedelta(weeks=13)

@@ -9,8 +9,7 @@ from ivfml.arrays import Floats
 from ivfml.data.belief import DUE_DAYS, success
 from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
-from ivfml.families.maturity import maturity
-from ivfml.families.scopes import TRANSFER_MONTHS
+from ivfml.data.maturity import TRANSFER_MONTHS, maturity
 
 _LATEST_PREGNANCIES, _MOSTLY = 40, 0.75
 

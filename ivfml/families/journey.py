@@ -1,0 +1,41 @@
+"""The journey as a family's candidate. See docs/methods/journey.md."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ivfml.data.linkage import follows_frozen_transfers
+from ivfml.errors import NotApplicableError
+from ivfml.families.family import DATE, PATIENT, Candidate, Training, Tuned
+from ivfml.families.folds import held_out
+from ivfml.journey.predictor import JourneyAnswer
+from ivfml.journey.questions import Question as Question
+from ivfml.journey.questions import stages_for
+
+JOURNEY = "journey"
+
+
+def journey(question: Question, needs: tuple[str, ...] = ()) -> Candidate:
+    """`needs` is any stage that this family cannot do without, though the question can."""
+    return Candidate(JOURNEY, "The journey: one model of every stage", partial(_fit, question, needs))
+
+
+def _fit(question: Question, needs: tuple[str, ...], training: Training) -> Tuned:
+    from ivfml.journey.learning import learner_of
+
+    if training.clinic is None:
+        raise NotApplicableError("It is fitted to a clinic's whole export.")
+    learner, cycles = learner_of(training.clinic), training.clinic.cycles
+    if question is Question.EMBRYOS_KNOWN and not follows_frozen_transfers(training.clinic):
+        question = Question.TRANSFER
+    start = training.rows[DATE].max() - pd.DateOffset(months=training.options.validation.training_months)
+    seen = cycles.index.isin(training.export.cycles.index) & learner.since(start)
+    fitted = learner.fit(stages_for(question, learner.records.stages, needs), seen)
+    answer = JourneyAnswer(journey=fitted, question=question, levels=len(training.outcome.levels))
+
+    out_of_fold = np.empty((len(training.rows), answer.levels))
+    for held in held_out(training):
+        theirs = cycles[PATIENT].isin(training.patients[held]).to_numpy()
+        out_of_fold[held] = answer.by(learner.without(fitted, seen, theirs)).chances(training.cycles.take(held))
+    return Tuned(answer, out_of_fold)
