@@ -22,7 +22,7 @@ HISTORY = ("previous_cycles", "previous_retrievals", "previous_failed_transfers"
 LAST_YIELD = ("previous_oocytes", "previous_embryos")
 """What the patient's latest earlier retrieval of her own eggs gave. Blank before her first."""
 USABLE, EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE = "_usable", "_earlier_embryos", "_fresh_day", "_fresh_grade"
-"""Of the cycle's retrieval: its usable embryos, those of the one before it, and its fresh transfer's day and best grade."""
+"""Of the cycle's retrieval: its usable embryos, those of the one before, and the fresh transfer's day and grade."""
 TURN = "_turn"
 """The earlier transfers from the cycle's retrieval."""
 FOLLOW_UP_MONTHS = 12

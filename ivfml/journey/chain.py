@@ -1,7 +1,4 @@
-"""Sums over the stages that are still to come. Every answer of the journey is worked out here, and only here.
-
-Rows are on the last axis of every array.
-"""
+"""Sums over the stages that are still to come. Rows are on the last axis of every array."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -55,7 +52,7 @@ class _Turns:
 
     def __init__(self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool) -> None:
         facts = facts.at(Moment.LABORATORY if facts.moment is Moment.TRANSFER else facts.moment)
-        self._facts = facts = facts.at(facts.moment, thawed=1.0 * thawed, cohort=0.0, turn=0.0, left=0.0)
+        self._facts = facts = facts.at(facts.moment, thawed=1.0 * thawed, cohort=0.0, turn=0.0, left=0.0, spare=0.0)
         self._survival = journey.habits.thaw_survival if thawed else 1.0
         self._transfer = transfer = Transfer.of_one(journey, facts)
         self._embryo = transfer.embryos[0].moved(cohort=cohort_size(cohorts))
@@ -71,11 +68,13 @@ class _Turns:
         two, three = (expit(score.moved(**then).log_odds) for score in self._number)
         several = going * (two * (left >= 2))
         many = several * (three * (left >= 3))
-        viable, carried = self._embryo.moved(**then).log_odds, self._transfer.carried(**then)
-        fails, further = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
-        on = np.zeros((len(waiting) + 2, *np.broadcast_shapes(going.shape, fails.shape)[1:]))
+        embryo, carried = self._embryo.moved(**then), self._transfer.carried(**then)
+        on = np.zeros((len(waiting) + 2, *going.shape[1:]))
         for more, share in enumerate((going - several, several - many, many)):
-            on[more : more + len(waiting)] += share * (1 - carried * (1 - fails * further**more))
+            if not (more and self._going_on):
+                viable = (embryo if self._going_on else embryo.moved(spare=1.0 * (left > 1 + more))).log_odds
+                first, other = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
+            on[more : more + len(waiting)] += share * (1 - carried * (1 - first * other**more))
         tried = going.sum(axis=0)
         born = tried - on.sum(axis=0)
         return tried, born, born * (1 / self._transfer.kept - 1), on[: MOST_EMBRYOS - turn]

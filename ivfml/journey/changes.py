@@ -1,6 +1,6 @@
 """Finds how a stage has changed over the months: for everyone or for one group, suddenly or by degrees.
 
-Each month gives a noisy reading of the level of each group. The level is a constant, a slight drift, and a few steps and
+Each month gives a noisy reading of each group's level. The level is a constant, a slight drift, and a few steps and
 ramps of unknown month, size and group. Sizes are normal, so each history of changes has its evidence in closed form.
 The likeliest histories are found by adding one change at a time, and are averaged by their probabilities.
 """

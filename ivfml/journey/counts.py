@@ -45,7 +45,7 @@ class Harvest:
             return Counted(self.exactly(known, MOST_EGGS), np.zeros(len(known)))
         stage = self.journey.stages[name]
         scored = stage.scored("mean", self._before)
-        mean, size = egg_spread(scored.mean, scored.variance, np.array(stage.constant("size")))
+        mean, size = egg_spread(scored.mean, scored.variance, stage.scored("size", self._before).mean)
         floor = expit(-stage.scored("responds", self._before).log_odds)
         chances = egg_counts(mean, size, floor, expit(stage.constant("few")))
         chances = chances if unknown.all() else np.where(unknown, chances, self.exactly(known, MOST_EGGS))

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivfml.arrays import Floats
+from ivfml.arrays import Floats, Integers
 from ivfml.stats.chances import expit
 
 MOST_EGGS, MOST_USABLE = 70, 40
+SMALL_COUNTS = ("none", "one", "two")
 _NODES = np.linspace(-5, 5, 101)
 
 
@@ -31,9 +32,22 @@ def egg_counts(mean: Floats, size: Floats, floor: Floats, another: Floats) -> Fl
     return chances
 
 
+def beta_binomial(none: Floats, chance: Floats, size: Floats | float, out_of: Floats | Integers, levels: int) -> Floats:
+    """The chances of the first few counts, from that of none."""
+    chances = [none]
+    for k in range(levels - 1):
+        left = np.maximum(out_of - k, 0)
+        chances.append(
+            chances[k] * left / (k + 1) * (k + size * chance) / (np.maximum(left - 1, 0) + size * (1 - chance))
+        )
+    return np.array(chances)
+
+
 @dataclass(frozen=True)
 class Thinning:
     """Beta-binomial: how many of n eggs give an embryo, or of n embryos are euploid.
+
+    The smallest counts have weights of their own, since a poor embryo is used where there is no other.
 
     It is tabled at scores a tenth apart, and is a mixture of the two nearest tables. So a sum over n is one product of
     matrices, and agrees exactly with the answers for each n.
@@ -43,16 +57,16 @@ class Thinning:
     """(nodes, successes, n)."""
 
     @classmethod
-    def of(cls, by_number: Floats, size: float) -> "Thinning":
+    def of(cls, by_number: Floats, size: float, leaning: Floats) -> "Thinning":
         """`by_number` is added to the log-odds for each n from 0."""
         chance, out_of = expit(_NODES[:, None] + by_number), np.arange(len(by_number))
-        a, b = size * chance, size * (1 - chance)
-        table = np.ones((MOST_USABLE + 1, *chance.shape))
+        none = np.ones(chance.shape)
         for trial in out_of[:-1]:
-            table[0] *= np.where(trial < out_of, (b + trial) / (size + trial), 1)
-        for k in range(MOST_USABLE):
-            left = np.maximum(out_of - k, 0)
-            table[k + 1] = table[k] * left / (k + 1) * (k + a) / (np.maximum(left - 1, 0) + b)
+            none *= np.where(trial < out_of, (size * (1 - chance) + trial) / (size + trial), 1)
+        table = beta_binomial(none, chance, size, out_of, MOST_USABLE + 1)
+        total = 1 + np.tensordot(np.expm1(leaning), table[: len(leaning)], 1)
+        table[: len(leaning)] *= np.exp(leaning)[:, None, None]
+        table /= total
         # A further egg never makes any number of embryos harder to reach.
         at_most = np.minimum.accumulate(np.minimum(table.cumsum(axis=0), 1), axis=2)
         at_most = np.where(np.arange(MOST_USABLE + 1)[:, None, None] >= np.minimum(out_of, MOST_USABLE), 1, at_most)

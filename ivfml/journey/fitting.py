@@ -20,7 +20,7 @@ from ivfml.journey.score import Score
 from ivfml.journey.stages import Design
 
 _STEP = 1e-6
-_MOST_ITERATIONS, _TOLERANCE = 60, 0.02
+_MOST_ITERATIONS, _NEAR, _TOLERANCE = 100, 20.0, 0.02
 MOST_PASSES, SETTLED = 4, 0.04
 _MOST_EMBRYOS = 4
 
@@ -200,23 +200,35 @@ def fit_stage(rows: StageRows, prior: Prior) -> StageFit:
 
 
 def _maximise(rows: StageRows, prior: Prior, params: Floats, shift: Floats) -> tuple[Floats, Floats]:
-    """By the method of Berndt, Hall, Hall and Hausman, with each effect kept to its allowed sign."""
+    """With each effect kept to its allowed sign.
+
+    The curvature is at first the product of the rows' gradients (Berndt, Hall, Hall and Hausman). That is the true one
+    only where the model is true, so near the top it is corrected by what each step shows (BFGS).
+    """
+
+    def height(at: Floats) -> float:
+        with np.errstate(all="ignore"):
+            return float(rows.log_chance(rows.values(at, shift, params)).sum() + prior.log_density(at))
+
+    gain, step, before = np.inf, np.zeros(len(params)), np.zeros(len(params))
     for _ in range(_MOST_ITERATIONS):
         values = rows.values(params, shift)
         log_chance = rows.log_chance(values)
         gradients = rows.gradients(values, log_chance)
-        step, gain = _step(prior, params, gradients.sum(axis=1), gradients @ gradients.T)
+        gradient = gradients.sum(axis=1)
+        if gain > _NEAR:
+            curvature = gradients @ gradients.T
+        elif (fall := before - gradient) @ step > 0 and (expected := curvature @ step) @ step > 0:
+            curvature = (
+                curvature + np.outer(fall, fall) / (fall @ step) - np.outer(expected, expected) / (expected @ step)
+            )
+        step, gain = _step(prior, params, gradient, curvature)
         if gain < _TOLERANCE:
             return params, gradients
-        height = log_chance.sum() + prior.log_density(params)
-        for _ in range(20):
-            with np.errstate(all="ignore"):
-                if (
-                    rows.log_chance(rows.values(params + step, shift, params)).sum() + prior.log_density(params + step)
-                    > height + gain / 20
-                ):
-                    break
-            step, gain = step / 2, gain / 2
+        start, share = log_chance.sum() + prior.log_density(params), 1.0
+        while share > _STEP and not height(params + share * step) > start + share * gain / 10:
+            share /= 2
+        step, before = share * step, gradient
         params = params + step
     raise FitError(f"The journey's stage '{rows.design.label}' did not converge.")
 

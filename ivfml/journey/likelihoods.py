@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ivfml.arrays import Floats
-from ivfml.journey.distributions import babies, egg_spread, failed_response
+from ivfml.journey.distributions import SMALL_COUNTS, babies, beta_binomial, egg_spread, failed_response
 from ivfml.journey.score import flattened
 from ivfml.stats.chances import expit
 
 Seen = Mapping[str, Floats]
 """A stage's outcomes, as `records` gives them."""
 _TINY = 1e-12
+_MISRECORDED = 1e-5
+"""Triplets from one embryo have no chance in the model, and some in any large export."""
 
 
 class Value(NamedTuple):
@@ -62,19 +64,37 @@ class Eggs(Likelihood):
 
 
 class Thinned(Likelihood):
-    """Beta-binomial."""
+    """Beta-binomial, with weights on the smallest counts where the stage has them."""
 
     def log_chance(self, scores: Mapping[str, Value], seen: Seen) -> Floats:
-        from scipy.special import gammaln
-
-        share, size = self._share(scores), np.exp(scores["size"].mean)
-        a, b, count, out_of = size * share, size * (1 - share), seen["count"], seen["out_of"]
-        inside = gammaln(count + a) - gammaln(a) + gammaln(out_of - count + b) - gammaln(b)
-        return np.asarray(inside + gammaln(size) - gammaln(out_of + size))
+        own = [(seen["count"] == k) * scores[name].mean for k, name in enumerate(SMALL_COUNTS) if name in scores]
+        total = 1 + self._leaning(scores, seen).sum(axis=0)
+        return np.asarray(self._log_kernel(scores, seen["count"], seen["out_of"]) + sum(own) - np.log(total))
 
     def expectation(self, scores: Mapping[str, Value], seen: Seen) -> Expectation:
         share, size, out_of = self._share(scores), np.exp(scores["size"].mean), seen["out_of"]
-        return Expectation(seen["count"], out_of * share, out_of * share * (1 - share) * (size + out_of) / (size + 1))
+        leaning, variance = self._leaning(scores, seen), out_of * share * (1 - share) * (size + out_of) / (size + 1)
+        counts, total = np.arange(len(leaning)), 1 + leaning.sum(axis=0)
+        mean = (out_of * share + counts @ leaning) / total
+        square = (variance + (out_of * share) ** 2 + counts**2 @ leaning) / total
+        return Expectation(seen["count"], mean, np.maximum(square - mean**2, 1e-6))
+
+    def _log_kernel(self, scores: Mapping[str, Value], count: Floats | int, out_of: Floats) -> Floats:
+        """Without the binomial coefficient."""
+        from scipy.special import gammaln
+
+        share, size = self._share(scores), np.exp(scores["size"].mean)
+        a, b = size * share, size * (1 - share)
+        inside = gammaln(count + a) - gammaln(a) + gammaln(out_of - count + b) - gammaln(b)
+        return np.asarray(inside + gammaln(size) - gammaln(out_of + size))
+
+    def _leaning(self, scores: Mapping[str, Value], seen: Seen) -> Floats:
+        """What the weights add to the chance of each small count, before all are scaled to a sum of one."""
+        weights = [np.expm1(scores[name].mean) for name in SMALL_COUNTS if name in scores]
+        if not weights:
+            return np.zeros((1, len(seen["count"])))
+        none, size = np.exp(self._log_kernel(scores, 0, seen["out_of"])), np.exp(scores["size"].mean)
+        return np.asarray(weights * beta_binomial(none, self._share(scores), size, seen["out_of"], len(weights)))
 
     def _share(self, scores: Mapping[str, Value]) -> Floats:
         by_number = scores["by_eggs"].mean if "by_eggs" in scores else 0
@@ -113,7 +133,7 @@ class Implanted(Likelihood):
         by_birth = np.where(counted | (number == 0), exactly, 1 - born[0])
         pregnant = (1 - born[0]) / seen["kept"]
         by_heartbeat = np.where(seen["heartbeat"] == 1, pregnant, np.where(seen["heartbeat"] == 0, 1 - pregnant, 1))
-        return np.log(np.where(np.isnan(seen["babies"]), by_heartbeat, by_birth) + _TINY)
+        return np.log(np.where(np.isnan(seen["babies"]), by_heartbeat, by_birth) + _MISRECORDED)
 
     def expectation(self, scores: Mapping[str, Value], seen: Seen) -> Expectation:
         receptive, viable = self._chances(scores)

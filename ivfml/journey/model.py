@@ -10,7 +10,7 @@ from ivfml.arrays import Floats, Integers
 from ivfml.data.cycles import Cycles
 from ivfml.data.schema import Moment
 from ivfml.frozen import Frozen
-from ivfml.journey.distributions import MOST_EGGS, MOST_USABLE, Thinning
+from ivfml.journey.distributions import MOST_EGGS, MOST_USABLE, SMALL_COUNTS, Thinning
 from ivfml.journey.facts import Facts
 from ivfml.journey.moments import square
 from ivfml.journey.score import Score, Scored
@@ -67,7 +67,8 @@ class Stage(Frozen):
         by_number = np.zeros(MOST_USABLE + 1)
         if by_eggs := self.scores.get("by_eggs"):
             by_number = by_eggs.slopes @ by_eggs.stretched(np.log(np.arange(MOST_EGGS + 1.0).clip(1))[None])
-        return Thinning.of(by_number, np.exp(self.constant("size")))
+        leaning = np.array([self.constant(name) for name in SMALL_COUNTS if name in self.scores])
+        return Thinning.of(by_number, np.exp(self.constant("size")), leaning)
 
     @cached_property
     def _roots(self) -> dict[str, Floats]:

@@ -85,7 +85,7 @@ class JourneyAnswer(ArrayPredictor):
         return chances, errors
 
     def further_retrievals(self, rows: Cycles, count: int, years: float) -> tuple[Floats, Floats]:
-        """(rows, count): the chance at each retrieval after this one, if those before it fail, and its standard error."""
+        """(rows, count): the chance at each retrieval after this one, if all before it fail, and its error."""
         found = [np.empty((2, count, 0))]
         for facts in self._in_blocks(rows):
             retrieval, each = Retrieval(self.journey, facts), []

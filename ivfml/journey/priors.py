@@ -64,10 +64,7 @@ def usual_moments(terms: tuple[Term, ...]) -> Moments:
 def _terms(regression: Regression, recorded: Mapping[str, Column], facts: Facts) -> Iterator[tuple[Term, Belief]]:
     for name, belief in regression.terms.items():
         term = TERMS[name]
-        # The clinic's own count of cycles stands in where its export cannot show the failed transfers.
-        if recorded.keys() >= {*term.columns} and not (
-            name == "earlier_cycles" and "previous_failed_transfers" in recorded
-        ):
+        if recorded.keys() >= {*term.columns} and regression.unless.get(name) not in recorded:
             yield term, belief
     for column in recorded.values():
         if regression.own_columns and COLUMNS.get(column.name) != column and column.moment.known_by(facts.moment):

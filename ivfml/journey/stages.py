@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ivfml.data.schema import DIAGNOSES
 from ivfml.journey import likelihoods
+from ivfml.journey.distributions import SMALL_COUNTS
 from ivfml.journey.likelihoods import Likelihood
 
 
@@ -31,6 +32,8 @@ class Regression:
     by_thawing: bool = False
     """Blanks are averaged over fresh and thawed embryos apart."""
     at_most_zero: bool = False
+    unless: Mapping[str, str] = field(default_factory=dict)
+    """Terms that only stand in for a column, and are left out where the clinic records it."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ def _diagnoses(sd: float) -> dict[str, Belief]:
 
 _BENDS = (22, 32, 35, 38, 41)
 
+_UNLESS_LINKED = {"earlier_cycles": "previous_failed_transfers"}
+
 _OF_A_YIELD = {
+    **_beliefs(earlier_cycles=(0, 0.08), any_birth=(0, 0.03)),
     **_curve("egg_age", 0.012, -0.005, -0.01, -0.015, -0.02, -0.03),
     **_beliefs(amh_1=(0.25, 0.12), amh_2=(0.25, 0.12), amh_3=(0.2, 0.12)),
     **_beliefs(afc_1=(0.2, 0.15), afc_2=(0.25, 0.15), afc_3=(0.2, 0.15), fsh_1=(-0.08, 0.1), fsh_2=(-0.15, 0.15)),
@@ -69,7 +75,7 @@ _OF_A_YIELD = {
     **_beliefs(bmi_high=(0, 0.005), donor=(0.1, 0.3), returning=(0, 0.1), last_eggs=(0.25, 0.15)),
 }
 _EGG_SHAPE = {
-    "size": Regression(Belief(2, 1)),
+    "size": Regression(Belief(2, 1), _beliefs(egg_age=(-0.03, 0.04), anovulatory=(0, 0.3)), unless={"egg_age": "amh"}),
     "responds": Regression(Belief(4.5, 1), _beliefs(amh=(0.3, 0.4), afc=(0.3, 0.4), anovulatory=(0, 0.5))),
     "few": Regression(Belief(-0.5, 1), at_most_zero=True),
 }
@@ -79,11 +85,11 @@ _VIABILITY = {
     **_beliefs(euploid=(0.4, 0.5), euploid_age_32=(-0.02, 0.025)),
     **_beliefs(screened=(0.3, 0.5), screened_age_32=(-0.05, 0.06), screened_age_36=(-0.12, 0.1)),
     **_beliefs(thawed=(-0.1, 0.25), donor=(0, 0.25), frozen_eggs=(-0.2, 0.25), donor_sperm=(0, 0.1)),
-    **_beliefs(blastocyst=(0.7, 0.35), day_3=(0.2, 0.25), day_6=(-0.15, 0.2)),
+    **_beliefs(blastocyst=(0.5, 0.35), day_3=(0.2, 0.25), day_4=(0.2, 0.2), day_6=(-0.15, 0.2)),
     **_beliefs(inner=(0.25, 0.13), outer=(0.3, 0.13), morula=(-0.4, 0.3), few_cells=(-0.5, 0.3)),
     **_beliefs(expansion_2=(0.25, 0.2), expansion_3=(0.25, 0.2), expansion_4=(0.2, 0.2)),
     **_beliefs(expansion_5=(0.05, 0.15), expansion_6=(-0.1, 0.2)),
-    **_beliefs(cohort_1=(0.1, 0.12), cohort_2=(0.1, 0.12), earlier_embryos=(0.05, 0.07)),
+    **_beliefs(cohort_1=(0.1, 0.12), cohort_2=(0.1, 0.12), spare=(0.05, 0.1), earlier_embryos=(0.05, 0.07)),
     **_beliefs(usable_share=(0.4, 0.5), eight_cell_share=(0.5, 0.5), fertilized_share=(0.3, 0.5)),
     **_beliefs(turn=(-0.05, 0.08), failures=(-0.1, 0.1), successes=(0.15, 0.2), earlier_cycles=(-0.1, 0.15)),
     **_beliefs(icsi=(0, 0.06), dose=(0, 0.04), partner_age_40=(-0.005, 0.008), diminished_reserve=(0, 0.1)),
@@ -93,6 +99,7 @@ _VIABILITY = {
 _RECEPTIVITY = {
     **_beliefs(age_38=(-0.02, 0.03), bmi_high=(-0.03, 0.025), bmi_low=(0, 0.015), infertility_years=(-0.03, 0.035)),
     **_beliefs(thin_endometrium=(0.25, 0.15), endometrium=(0.08, 0.08), any_birth=(0.2, 0.2)),
+    **_beliefs(any_pregnancy=(0, 0.08)),
     **_beliefs(failures=(-0.2, 0.15), successes=(0.2, 0.25), earlier_cycles=(-0.1, 0.15)),
     **_diagnoses(0.15),
     **_beliefs(uterine=(-0.3, 0.3), tubal=(-0.1, 0.2)),
@@ -104,7 +111,7 @@ STAGES: dict[str, Design] = {
         "Eggs",
         "eggs",
         likelihoods.Eggs(),
-        {"mean": Regression(Belief(2.2, 0.5), _OF_A_YIELD, 0.04), **_EGG_SHAPE},
+        {"mean": Regression(Belief(2.2, 0.5), _OF_A_YIELD, 0.04, unless=_UNLESS_LINKED), **_EGG_SHAPE},
         jump=0.25,
         splits=("older",),
         misfit=0.025,
@@ -122,11 +129,14 @@ STAGES: dict[str, Design] = {
                     **_beliefs(donor=(0, 0.25), frozen_eggs=(-0.3, 0.4), donor_sperm=(0, 0.08)),
                     **_beliefs(returning=(-0.1, 0.2), last_embryos=(0.2, 0.15), partner_age_40=(0, 0.005)),
                     **_diagnoses(0.06),
+                    **_beliefs(earlier_cycles=(0, 0.1), any_birth=(0, 0.05)),
                 },
                 0.06,
+                unless=_UNLESS_LINKED,
             ),
             "by_eggs": Regression(_TELLS_OF_BLANKS, {f"eggs_{at}": Belief(-0.25, 0.25) for at in range(1, 5)}),
             "size": Regression(Belief(2.7, 1)),
+            **{name: Regression(Belief(0, 0.4)) for name in SMALL_COUNTS},
         },
         jump=0.5,
         splits=("older",),
@@ -146,6 +156,7 @@ STAGES: dict[str, Design] = {
                     **_beliefs(last_embryos=(0.25, 0.15), tested=(0, 0.4), tested_age_36=(0, 0.06)),
                 },
                 0.04,
+                unless=_UNLESS_LINKED,
             ),
             **_EGG_SHAPE,
         },
@@ -187,8 +198,8 @@ STAGES: dict[str, Design] = {
         "pregnancies",
         likelihoods.Implanted(),
         {
-            "embryo": Regression(Belief(-0.1, 0.8), _VIABILITY, 0.08, by_thawing=True),
-            "uterus": Regression(Belief(1.2, 0.5), _RECEPTIVITY, 0.08),
+            "embryo": Regression(Belief(-0.1, 0.8), _VIABILITY, 0.08, by_thawing=True, unless=_UNLESS_LINKED),
+            "uterus": Regression(Belief(1.2, 0.5), _RECEPTIVITY, 0.08, unless=_UNLESS_LINKED),
             "further": Regression(Belief(-0.1, 0.2), at_most_zero=True),
             "splitting": Regression(Belief(-4.2, 0.4)),
         },

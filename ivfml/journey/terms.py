@@ -1,11 +1,13 @@
 """The terms of the journey's regressions. Each is one stretch of one fact, so that curves are lines that bend."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from math import log, log1p
 from typing import Literal
 
 from ivfml.data.schema import COLUMNS, DIAGNOSES, Column, Moment
 from ivfml.frozen import Frozen
-from ivfml.journey.facts import FACTS, MOST_EMBRYOS
+from ivfml.journey.facts import FACTS, MOST_EMBRYOS, YOUNG
 
 Direction = Literal[-1, 0, 1]
 
@@ -44,21 +46,23 @@ def _flag(fact: str, label: str, direction: Direction = 0, usual: float = 0) -> 
     return _term(fact, label, fact, (0, 1), usual, direction)
 
 
-def _years(fact: str, label: str, *ends: int) -> list[Term]:
+def _years(fact: str, label: str, *ends: int) -> Iterator[Term]:
     """A slope for each stretch of age. From 32 on, none may rise."""
-    return [
-        _term(f"{fact}_{low}", f"{label}, each year from {low} to {high}", fact, (low, high), *centre_and_way)
-        for low, high in zip(ends, ends[1:], strict=False)
-        for centre_and_way in [(high, 0) if high <= 32 else (low, -1)]
-    ]
+    for low, high in pairwise(ends):
+        name, stretch = f"{fact}_{low}", f"{label}, each year from {low} to {high}"
+        yield _term(name, stretch, fact, (low, high), max(low, YOUNG), -1 if low >= YOUNG else 0)
 
 
-def _logs(fact: str, label: str, usual: float, direction: Direction, *ends: float) -> list[Term]:
-    return [
-        _term(f"{fact}_{at}", f"{label}, log, from {low:g} to {high:g}", fact, logs, log(centre), direction)
-        for at, (low, high) in enumerate(zip(ends, ends[1:], strict=False), 1)
-        for logs, centre in [((log(low), log(high)), min(max(usual, low), high))]
-    ]
+def _logs(fact: str, label: str, usual: float, direction: Direction, *ends: float) -> Iterator[Term]:
+    for at, (low, high) in enumerate(pairwise(ends), 1):
+        name, stretch = f"{fact}_{at}", f"{label}, log, from {low:g} to {high:g}"
+        yield _term(name, stretch, fact, (log(low), log(high)), log(min(max(usual, low), high)), direction)
+
+
+def _expansion(to: int) -> Term:
+    """A hatched blastocyst need be no better than a hatching one."""
+    label = f"Expansion {to} against {to - 1}"
+    return _term(f"expansion_{to}", label, "expansion", (to - 1, to), to - (to > 4), 0 if to == 6 else 1)
 
 
 _AGES = (22, 32, 35, 38, 41, 48)
@@ -78,6 +82,7 @@ TERMS: dict[str, Term] = {
         _term("bmi_low", "BMI, each unit from 16 to 25", "bmi", (16, 25), 24),
         _term("infertility_years", "Years of infertility", "infertility_years", (0, 12), 3),
         _flag("any_birth", "An earlier birth", usual=0.2),
+        _flag("any_pregnancy", "An earlier pregnancy", usual=0.5),
         *_logs("amh", "AMH", 2, 1, 0.03, 1, 3, 20),
         *_logs("afc", "Antral follicles", 13, 1, 1, 8, 18, 60),
         *_logs("fsh", "FSH", 7, -1, 3, 9, 30),
@@ -109,8 +114,9 @@ TERMS: dict[str, Term] = {
         _term("eight_cell_share", "Share of embryos with eight cells", "eight_cell_share", (-0.35, 0.4), 0, 1),
         _term("usable_share", "Share of embryos that were usable", "usable_share", (-0.35, 0.4), 0, 1),
         _flag("any_blastocyst", "The retrieval gave a blastocyst", 1, 0.5),
-        *(term.model_copy(update={"fact": "cohort"}) for term in _logs("cohort", "Embryos", 3, 1, 1, 3, MOST_EMBRYOS)),
+        *_logs("cohort", "Embryos", 3, 1, 1, 3, MOST_EMBRYOS),
         _term("left", "Embryos left, from 1 to 3", "left", (1, 3), 3, 1),
+        _flag("spare", "A fresh transfer with an embryo to spare", 1),
         _flag("thawed", "A thawed embryo"),
         _term("turn", "Earlier transfers from this retrieval, log(1 + n)", "turn", (0, log1p(6)), 0, -1),
         _term("any_turn", "After a first transfer", "turn", (0, log1p(1)), 0),
@@ -122,14 +128,11 @@ TERMS: dict[str, Term] = {
         _term("endometrium", "Endometrium, each mm from 8 to 11", "endometrium", (8, 11), 9.5, 1),
         _flag("blastocyst", "A blastocyst", 1, 0.5),
         _term("day_3", "Day 3 against day 2", "day", (2, 3), 3),
+        _term("day_4", "Day 4 or later against day 3", "day", (3, 4), 3.5),
         _term("day_6", "Each day after day 5", "day", (5, 7), 5),
         _term("inner", "Inner cell mass, each letter", "inner", (-1, 1), 0.3, 1),
         _term("outer", "Trophectoderm, each letter", "outer", (-1, 1), 0.3, 1),
-        *(
-            _term(f"expansion_{to}", f"Expansion {to} against {to - 1}", "expansion", (to - 1, to), *centre_and_way)
-            for to in range(2, 7)
-            for centre_and_way in [(min(max(4, to - 1), to), 0 if to == 6 else 1)]
-        ),
+        *map(_expansion, range(2, 7)),
         _flag("morula", "A morula", -1),
         _flag("few_cells", "Six cells or fewer", -1),
     )

@@ -50,6 +50,6 @@ def what_serves(validated: Validated, candidate: Candidate, followers: Followers
         return Refit(model, f"{kept} A fit that included the validation period did not agree with it.")
     return Refit(
         refitted,
-        f"After it passed, the model was fitted again with the validation period included, and that fit serves. For the "
-        f"validation cycles the two differ by {100 * change:.1f} points on average.",
+        f"After it passed, the model was fitted again with the validation period included, and that fit serves. For "
+        f"the validation cycles the two differ by {100 * change:.1f} points on average.",
     )
