@@ -1,6 +1,7 @@
 """Three stages at which a transfer shows success: a pregnancy test, a heartbeat and a birth."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,17 @@ from ivfml.data.maturity import TRANSFER_MONTHS, maturity
 _LATEST_PREGNANCIES, _MOSTLY = 40, 0.75
 
 
+class Sign(StrEnum):
+    """The surest first."""
+
+    BIRTHS = "births"
+    HEARTBEATS = "heartbeats"
+    TESTS = "positive pregnancy tests"
+
+
 @dataclass(frozen=True)
 class Stage:
-    label: str
+    label: Sign
     seen: Floats
     """For each transfer: 1, 0, or NaN where it is blank or later than `until`."""
     until: pd.Timestamp
@@ -36,7 +45,7 @@ def stages_of(export: Export, transfers: pd.DataFrame) -> list[Stage]:
     heartbeat = _heartbeat(transfers)
 
     def stage(
-        label: str, column: str, seen: pd.Series, wait: pd.DateOffset, stand_in: pd.Series | float = np.nan
+        label: Sign, column: str, seen: pd.Series, wait: pd.DateOffset, stand_in: pd.Series | float = np.nan
     ) -> Stage:
         entered = maturity(export, dates, seen.isna().to_numpy(), wait, [column])
         latest = dates.max()
@@ -46,12 +55,12 @@ def stages_of(export: Export, transfers: pd.DataFrame) -> list[Stage]:
 
     # A birth that nobody has entered must not read as bad news, so its heartbeat stands in.
     born = transfers["live_births"].clip(upper=1)
-    found = [stage("births", "live_births", born, pd.DateOffset(months=TRANSFER_MONTHS), heartbeat)]
+    found = [stage(Sign.BIRTHS, "live_births", born, pd.DateOffset(months=TRANSFER_MONTHS), heartbeat)]
     if scans:
-        found.append(stage("heartbeats", scans[0], heartbeat, pd.DateOffset(days=DUE_DAYS[scans[0]])))
+        found.append(stage(Sign.HEARTBEATS, scans[0], heartbeat, pd.DateOffset(days=DUE_DAYS[scans[0]])))
     if tests := [name for name in ("hcg14", "pregnancy") if name in export.columns]:
         wait = pd.DateOffset(days=DUE_DAYS[tests[0]])
-        found.append(stage("positive pregnancy tests", tests[0], _positive_test(transfers), wait))
+        found.append(stage(Sign.TESTS, tests[0], _positive_test(transfers), wait))
     return found
 
 

@@ -10,7 +10,7 @@ from ivfml.arrays import Floats
 from ivfml.data.schema import Moment
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
-from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size
+from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size, flag
 from ivfml.journey.model import Journey
 from ivfml.journey.transfer import Transfer
 from ivfml.stats.chances import expit
@@ -72,7 +72,7 @@ class _Turns:
         on = np.zeros((len(waiting) + 2, *going.shape[1:]))
         for more, share in enumerate((going - several, several - many, many)):
             if not (more and self._going_on):
-                viable = (embryo if self._going_on else embryo.moved(spare=1.0 * (left > 1 + more))).log_odds
+                viable = (embryo if self._going_on else embryo.moved(spare=flag(left > 1 + more))).log_odds
                 first, other = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
             on[more : more + len(waiting)] += share * (1 - carried * (1 - first * other**more))
         tried = going.sum(axis=0)

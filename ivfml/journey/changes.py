@@ -168,7 +168,7 @@ class Search:
         found: dict[tuple[int, ...], float] = {(): 0.0}
         extended = list(found)
         for number in range(1, 1 + _MOST_CHANGES):
-            more = {}
+            more: dict[tuple[int, ...], float] = {}
             for each in extended:
                 held = list(each)
                 cross = steps.T[held] @ steps

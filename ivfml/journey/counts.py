@@ -8,7 +8,7 @@ import numpy as np
 from ivfml.arrays import Floats
 from ivfml.data.schema import Moment
 from ivfml.journey.distributions import MOST_EGGS, MOST_USABLE, capped, egg_counts, egg_spread
-from ivfml.journey.facts import Facts
+from ivfml.journey.facts import Facts, flag
 from ivfml.journey.model import Journey
 from ivfml.journey.score import Scored
 from ivfml.stats.chances import expit
@@ -89,7 +89,7 @@ class Harvest:
 
     @staticmethod
     def exactly(counts: Floats, most: int = MOST_USABLE) -> Floats:
-        return 1.0 * (np.arange(most + 1)[:, None] == np.minimum(counts, most).round())
+        return flag(np.arange(most + 1)[:, None] == np.minimum(counts, most).round())
 
     @cached_property
     def _before(self) -> Facts:

@@ -96,6 +96,10 @@ class Fact:
         return _LATER[moment].isdisjoint(self.columns)
 
 
+def flag(holds: Mask) -> Floats:
+    return holds.astype(float)
+
+
 def _of(column: str, transform: Callable[[Floats], Floats] = np.asarray, *, asked: bool = True) -> Fact:
     return Fact((column,), lambda facts: transform(facts.number(column)), asked)
 
@@ -106,7 +110,7 @@ def _at_least(least: float) -> Callable[[Floats], Floats]:
 
 def _yes(column: str) -> Fact:
     """A treatment that is not named was not given."""
-    return _of(column, lambda values: 1.0 * (values == 1))
+    return _of(column, lambda values: flag(values == 1))
 
 
 def _marker(column: str, least: float) -> Fact:
@@ -146,7 +150,7 @@ def _blastocyst(f: Facts) -> Floats:
 
 def _euploid(f: Facts) -> Floats:
     denied = (f.number("euploid_transferred") == 0) & (f.number("embryos_transferred") > 0)
-    return f["tested"] * (f.records_results & ~denied)
+    return np.where(denied, 0, f["tested"] * f.records_results)
 
 
 def _of_retrieval(f: Facts, own: Floats, inherited: str) -> Floats:
@@ -176,7 +180,7 @@ def _if_thawed(column: str, transform: Callable[[Floats], Floats], *columns: str
 
 
 def _returning(f: Facts) -> Floats:
-    return 1.0 * ((f.number("previous_retrievals") > 0) | ~np.isnan(f["last_eggs"]) | ~np.isnan(f["last_embryos"]))
+    return flag((f.number("previous_retrievals") > 0) | ~np.isnan(f["last_eggs"]) | ~np.isnan(f["last_embryos"]))
 
 
 def cohort_size(embryos: Floats) -> Floats:
@@ -191,7 +195,7 @@ FACTS: dict[str, Fact] = {
     "tested_age": _egg_age_if(lambda f: f["tested"], "pgt"),
     "euploid_age": _egg_age_if(lambda f: f["euploid"], "pgt"),
     "screened_age": _egg_age_if(lambda f: f["screened"], "pgt"),
-    "older": _of("oocyte_age", lambda age: 1.0 * (age >= OLDER)),
+    "older": _of("oocyte_age", lambda age: flag(age >= OLDER)),
     "age": _of("age"),
     "partner_age": _of("partner_age"),
     "bmi": _of("bmi"),
@@ -233,7 +237,7 @@ FACTS: dict[str, Fact] = {
     "cohort": Fact(_COUNTED, lambda f: cohort_size(f["available"])),
     "left": Fact(_COUNTED, lambda f: f["available"] - np.nan_to_num(f.number("embryos_transferred"))),
     "spare": Fact(_COUNTED, lambda f: np.where(f["thawed"], 0, _at_least(1)(f["left"]))),
-    "thawed": Fact(("cycle_type",), lambda f: 1.0 * f.rows.equals("cycle_type", "frozen")),
+    "thawed": Fact(("cycle_type",), lambda f: flag(f.rows.equals("cycle_type", "frozen"))),
     "turn": Fact(("previous_failed_transfers",), lambda f: np.log1p(f.number(TURN)), asked=False),
     "fresh_blastocyst": _if_thawed(FRESH_DAY, _at_least(5), "embryo_day"),
     "fresh_grade": _if_thawed(FRESH_GRADE, np.asarray, GRADES[0]),

@@ -166,7 +166,7 @@ class StageFit:
     @cached_property
     def stage(self) -> Stage:
         """At the latest level."""
-        root = root_of(np.linalg.inv(self.information + self.prior.precision))
+        root = root_of(np.asarray(np.linalg.inv(self.information + self.prior.precision), float))
         stage = Stage(scores=self._scores(self.params), root=root, misfit=self.rows.design.misfit)
         return self.rows.now(stage, self.history) if self.history else stage
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivfml.arrays import Floats
+from ivfml.arrays import Floats, Mask
 from ivfml.journey.distributions import SMALL_COUNTS, babies, beta_binomial, egg_spread, failed_response
+from ivfml.journey.facts import flag
 from ivfml.journey.score import flattened
 from ivfml.stats.chances import expit
 
@@ -55,7 +56,8 @@ class Eggs(Likelihood):
         mean, size = egg_spread(*scores["mean"], scores["size"].mean)
         ways = gammaln(eggs + size) - gammaln(size) - gammaln(eggs + 1)
         usual = np.exp(ways + size * np.log(size / (mean + size)) + eggs * np.log(mean / (mean + size)))
-        return np.log((1 - floor) * usual + floor * failed_response(eggs, expit(scores["few"].mean)) + _TINY)
+        failed = failed_response(eggs, expit(scores["few"].mean))
+        return np.asarray(np.log((1 - floor) * usual + floor * failed + _TINY))
 
     def expectation(self, scores: Mapping[str, Value], seen: Seen) -> Expectation:
         floor, (mean, size) = expit(-scores["responds"].log_odds), egg_spread(*scores["mean"], scores["size"].mean)
@@ -116,10 +118,12 @@ class HowMany(Likelihood):
 
     def log_chance(self, scores: Mapping[str, Value], seen: Seen) -> Floats:
         number, two, three = seen["count"], expit(scores["two"].log_odds), expit(scores["three"].log_odds)
-        return _bernoulli(number > 1, two) + (number > 1) * (seen["out_of"] > 2) * _bernoulli(number > 2, three)
+        return _bernoulli(number > 1, two) + np.where(
+            (number > 1) & (seen["out_of"] > 2), _bernoulli(number > 2, three), 0
+        )
 
     def expectation(self, scores: Mapping[str, Value], seen: Seen) -> Expectation:
-        return _of_chance(1.0 * (seen["count"] > 1), expit(scores["two"].log_odds))
+        return _of_chance(flag(seen["count"] > 1), expit(scores["two"].log_odds))
 
 
 class Implanted(Likelihood):
@@ -149,7 +153,7 @@ class Implanted(Likelihood):
         return expit(scores["uterus"].log_odds), expit(embryos)
 
 
-def _bernoulli(happened: Floats, chance: Floats) -> Floats:
+def _bernoulli(happened: Floats | Mask, chance: Floats) -> Floats:
     return np.log(np.where(happened, chance, 1 - chance) + _TINY)
 
 

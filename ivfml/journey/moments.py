@@ -39,15 +39,7 @@ class Moments(Frozen):
 
 def learn_moments(terms: Floats, usual: Moments, weight: float) -> Moments:
     """By the EM algorithm, from (terms, rows) with NaN for blanks. `usual` counts as `weight` rows."""
-    known = ~np.isnan(terms)
-    with np.errstate(invalid="ignore"):
-        ends = (np.fmin.reduce(terms, axis=1, initial=np.inf), np.fmax.reduce(terms, axis=1, initial=-np.inf))
-    # The covariances of a term that few patients have would give their other values away.
-    few = np.minimum(*((known & (terms != end[:, None])).sum(axis=1) for end in ends)) < _LEAST_ROWS
-    commonest = np.where(*[(terms == ends[0][:, None]).sum(axis=1) * 2 > known.sum(axis=1)], *ends)
-    terms = np.where((few & (known.sum(axis=1) >= 2 * _LEAST_ROWS))[:, None], commonest[:, None], terms)
-    terms[few & (known.sum(axis=1) < 2 * _LEAST_ROWS)] = np.nan
-
+    terms = _without_rare(terms)
     blank, pattern = patterns_of(np.isnan(terms))
     values = np.vstack([np.ones(terms.shape[1]), np.nan_to_num(terms)])
     sums = np.array([(part := values[:, pattern == at]) @ part.T for at in range(len(blank))])
@@ -60,6 +52,18 @@ def learn_moments(terms: Floats, usual: Moments, weight: float) -> Moments:
         mean = total[0, 1:] / total[0, 0]
         covariance = total[1:, 1:] / total[0, 0] - np.outer(mean, mean)
     return Moments.of(mean, covariance)
+
+
+def _without_rare(terms: Floats) -> Floats:
+    """The covariances of a term that varies in few patients would give their other values away."""
+    known = (~np.isnan(terms)).sum(axis=1, keepdims=True)
+    low, high = (
+        np.fmin.reduce(terms, 1, keepdims=True, initial=np.inf),
+        np.fmax.reduce(terms, 1, keepdims=True, initial=-np.inf),
+    )
+    at_low, at_high = ((terms == end).sum(axis=1, keepdims=True) for end in (low, high))
+    usual = np.where(known < 2 * _LEAST_ROWS, np.nan, np.where(at_low > at_high, low, high))
+    return np.where(known - np.maximum(at_low, at_high) < _LEAST_ROWS, usual, terms)
 
 
 def patterns_of(blank: Mask) -> tuple[Mask, Integers]:

@@ -23,7 +23,7 @@ from ivfml.data.linkage import (
 from ivfml.data.maturity import maturity
 from ivfml.data.multiples import only_yes_or_no
 from ivfml.data.schema import Moment
-from ivfml.data.signs import stages_of
+from ivfml.data.signs import Sign, stages_of
 from ivfml.journey.facts import Facts
 from ivfml.journey.model import Habits
 
@@ -115,7 +115,9 @@ class Records:
         usual = self.export.representative(self._frame["cycle_date"]).to_numpy()
         return np.asarray(usual & (self._rows["carrier"] != 1) & ~np.isnan(self._rows["oocyte_age"]))
 
-    def _observed(self, rows: Mask, moment: Moment, wait: int, given: Mapping[str, Floats], **seen: Floats) -> Observed:
+    def _observed(
+        self, rows: Mask, moment: Moment, wait: int, given: Mapping[str, Floats], **seen: Floats | Mask
+    ) -> Observed:
         at = np.flatnonzero(rows & self._usual)
         # In order of date, so that the latest rows are the last and the file's order plays no part.
         dates = self._rows["cycle_date"]
@@ -138,7 +140,7 @@ class Records:
     def _laboratory(self) -> Iterator[tuple[str, Observed]]:
         rows, facts, before = self._rows, self._facts, Moment.BEFORE_TREATMENT
         thawed, made = facts["frozen_eggs"] == 1, facts["made"]
-        eggs = np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"])
+        eggs: Floats = np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"])
         for_embryos = self._fresh & ~only_froze_eggs(rows)
         with_embryos = self._counted(for_embryos, made, _LABORATORY, "embryos_frozen")
         # Some clinics write a recipient's eggs as 0, since they were collected in the donor's cycle.
@@ -162,12 +164,10 @@ class Records:
         if "live_births" not in self.export.columns or not transferred.any():
             return
         dates, babies = transfer_dates(self._frame), self._rows["live_births"]
-        signs = {name: np.full(len(babies), np.nan) for name in ("live_births", "heartbeats", "positive")}
+        signs = {sign: np.full(len(babies), np.nan) for sign in Sign}
         found = stages_of(self.export, self._frame[transferred])
-        for sign in found:
-            signs[{"births": "live_births", "heartbeats": "heartbeats"}.get(sign.label, "positive")][transferred] = (
-                sign.seen
-            )
+        for each in found:
+            signs[each.label][transferred] = each.seen
         born, heartbeat, positive = signs.values()
         heartbeat = np.where(np.isnan(heartbeat), np.nan, np.fmax(heartbeat, born))
 
@@ -205,7 +205,7 @@ class Records:
         early = pregnant & ~mature & due.to_numpy()
         lost = early & (self._rows["live_births"] == 0)
         if not (lost.any() and (pregnant & mature).any()):
-            return lost
+            return np.asarray(lost)
         usual, since = 1 - born[pregnant & mature].mean(), early & (dates > dates[lost].max()).to_numpy()
         early &= ~(since & (usual * since.sum() > 3))
         return np.asarray(early & (lost.sum() >= usual * early.sum() / 2))

@@ -45,7 +45,7 @@ class Score(Frozen):
     def stretched(self, values: Floats) -> Floats:
         """From each term's fact to the term."""
         low, high, centre = self._stretches
-        return np.minimum(np.maximum(values, low), high) - centre
+        return np.asarray(np.minimum(np.maximum(values, low), high) - centre)
 
     def patterns(self, values: Floats, facts: Facts) -> tuple[Mask, Integers]:
         """As `patterns_of`. A pattern's last place says which of the moments are its."""
@@ -82,7 +82,7 @@ class Score(Frozen):
         plan = np.r_[through, (slopes * blank - through) @ moments.mean, ends, variance, variance - unavoidable]
         if len(self._plans) < _MOST_REMEMBERED:
             self._plans[key] = plan
-        return plan
+        return np.asarray(plan)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Scored:
     @property
     def mean(self) -> Floats:
         """The blanks' share is held among the values that it could have."""
-        return self.known + np.minimum(np.maximum(self.guess, self.plans[_LEAST]), self.plans[_MOST])
+        return np.asarray(self.known + np.minimum(np.maximum(self.guess, self.plans[_LEAST]), self.plans[_MOST]))
 
     @property
     def variance(self) -> Floats:
@@ -109,7 +109,7 @@ class Scored:
     @property
     def doubt(self) -> Floats:
         """The part of `variance` that answers to the questions left blank would remove."""
-        return np.maximum(self.plans[_DOUBT], 0)
+        return np.asarray(np.maximum(self.plans[_DOUBT], 0))
 
     @property
     def log_odds(self) -> Floats:

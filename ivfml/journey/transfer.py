@@ -66,7 +66,7 @@ class Transfer:
     @cached_property
     def log_variance(self) -> Floats:
         """How unsure the log of the chance of a birth is."""
-        return self.variance((1, 2, 3)) / np.maximum(1 - self.babies[0], 1e-9) ** 2
+        return np.asarray(self.variance((1, 2, 3)) / np.maximum(1 - self.babies[0], 1e-9) ** 2)
 
     def variance(self, levels: Sequence[int]) -> Floats:
         """Of the chance of these numbers of babies, by the delta method."""

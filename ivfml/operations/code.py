@@ -34,6 +34,7 @@ DESCRIBING = (
     "level/changes.py",
     "training/cohort_table.py",
     "training/describing.py",
+    "training/stage_exhibits.py",
     *(f"validation/{name}.py" for name in ("charts", "*sections", "external", "meta", "sample_size")),
 )
 """The files of those packages that only analyse or describe."""
