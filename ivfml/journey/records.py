@@ -140,7 +140,7 @@ class Records:
     def _laboratory(self) -> Iterator[tuple[str, Observed]]:
         rows, facts, before = self._rows, self._facts, Moment.BEFORE_TREATMENT
         thawed, made = facts["frozen_eggs"] == 1, facts["made"]
-        eggs: Floats = np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"])
+        eggs = np.asarray(np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"]), float)
         for_embryos = self._fresh & ~only_froze_eggs(rows)
         with_embryos = self._counted(for_embryos, made, _LABORATORY, "embryos_frozen")
         # Some clinics write a recipient's eggs as 0, since they were collected in the donor's cycle.

@@ -71,18 +71,30 @@ class Score(Frozen):
             return plan
         blank, moments, slopes = pattern[:-1], self.moments[int(pattern[-1])], self.slopes
         told = np.array([term.known_by(moment) and bool(term.own or FACTS[term.fact].asked) for term in self.terms])
-        fill, left = moments.given(np.array([blank, blank & ~told]))
-        through = (slopes * blank) @ fill[0, 1:, 1:]
-        # What a known term says of the blank ones may not turn its effect the wrong way.
-        way = np.array([term.direction for term in self.terms])
-        through = np.where(way * (slopes + through) < 0, -slopes, through) * ~blank
+        whole, variance = self._projected(moments.covariance, ~blank)
+        unavoidable = self._projected(moments.covariance, ~blank | told)[1] if (blank & told).any() else variance
         low, high, centre = self._stretches[:, :, 0]
         ends = np.sort([slopes * (low - centre), slopes * (high - centre)], axis=0) @ blank
-        variance, unavoidable = left @ slopes @ slopes
-        plan = np.r_[through, (slopes * blank - through) @ moments.mean, ends, variance, variance - unavoidable]
+        plan = np.r_[(whole - slopes) * ~blank, (slopes - whole) @ moments.mean, ends, variance, variance - unavoidable]
         if len(self._plans) < _MOST_REMEMBERED:
             self._plans[key] = plan
         return np.asarray(plan)
+
+    def _projected(self, covariance: Floats, known: Mask) -> tuple[Floats, float]:
+        """The regression of the whole score on the known terms, and the variance that it leaves.
+
+        What a term says of the blank ones may not turn its effect the wrong way. If it would, it is not used.
+        """
+        if known.all():
+            return self.slopes, 0.0
+        known, shared = known.copy(), covariance @ self.slopes
+        way = np.array([term.direction for term in self.terms]) * np.sqrt(covariance.diagonal())
+        while True:
+            whole = np.zeros(len(known))
+            whole[known] = np.linalg.solve(covariance[known][:, known], shared[known])
+            if (whole * way).min() >= 0:
+                return whole, max(float((self.slopes - whole) @ shared), 0)
+            known[(whole * way).argmin()] = False
 
 
 @dataclass(frozen=True)
