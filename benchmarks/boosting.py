@@ -19,7 +19,7 @@ from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import read_sources
 from ivfml.families.boosting import SETTINGS
 from ivfml.families.cohort import build_cohort
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.families.live_birth.definition import FAMILY
 from ivfml.models.options import Options
 from ivfml.models.predictors.encoding import variables
@@ -37,7 +37,7 @@ def main() -> None:
     split = split_cohort(build_cohort(FAMILY, export, Options()), Options(), 0)
     encoded = variables(split.training.rows, everything(split.training.inputs))
     tables = [pd.DataFrame(tree_table(encoded, rows)) for rows in (split.training.rows, split.validation)]
-    births = [rows[LEVEL].to_numpy() for rows in (split.training.rows, split.validation)]
+    births = [rows[CATEGORY].to_numpy() for rows in (split.training.rows, split.validation)]
 
     settings = SETTINGS | {"num_leaves": SPLITS + 1}
     times = []

@@ -12,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ivfml.families.cohort import Cohort, build_cohort
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.families.live_birth.definition import FAMILY
 from ivfml.models.options import Options
 from ivfml.simulate.clinic import Clinic, simulate
@@ -46,7 +46,7 @@ def one_network(seed: int) -> list[float]:
 
     def loss(trial: Trial) -> float:
         assert trial.predictor
-        return float(row_log_loss(test[LEVEL].to_numpy(dtype="int64"), trial.predictor.probabilities(test)).mean())
+        return float(row_log_loss(test[CATEGORY].to_numpy(dtype="int64"), trial.predictor.probabilities(test)).mean())
 
     figures = [float(len(small.training.rows))]
     for training in (small.training, large):

@@ -24,7 +24,7 @@ from ivfml.data.patients import Patients
 from ivfml.data.read.source import read_sources
 from ivfml.families import catalogue
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.families.one_at_a_time import one_at_a_time
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -88,7 +88,7 @@ def calibration(trained: Trained, export: Export, by: str) -> Iterator[Line]:
             "group": rows["embryo1_grade"].map(lambda grade: parts(grade).stage)
             if by == "Expansion"
             else pd.cut(rows["oocyte_age"], AGES, right=False),
-            "observed": event.happened(rows[LEVEL].to_numpy()),
+            "observed": event.happened(rows[CATEGORY].to_numpy()),
             "expected": event.chance(model.probabilities(rows)),
         }
     )

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from ivfml.data.linkage import FOLLOW_UP_MONTHS, RETRIEVAL, transfer_dates
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort, prepare
-from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
@@ -89,7 +89,7 @@ def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int
             chances["baseline"] = each.refitted.probabilities(rows)[:, 1]
         for name, chance in chances.items():
             line[name] = abs(np.log(true[rows.index].sum() / chance.sum()))
-            line[f"{name}_loss"] = -np.log(np.where(rows[LEVEL] > 0, chance, 1 - chance)).sum()
+            line[f"{name}_loss"] = -np.log(np.where(rows[CATEGORY] > 0, chance, 1 - chance)).sum()
         yield line | {"rows": len(rows)}
 
 

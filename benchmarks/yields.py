@@ -23,7 +23,7 @@ from ivfml.data.export import Export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import read_sources
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.family import DATE, LEVEL
+from ivfml.families.family import CATEGORY, DATE
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.training.job import Job, train
@@ -58,7 +58,9 @@ def plain_regression(training: pd.DataFrame, rows: pd.DataFrame, levels: int, *,
     both = pd.concat([training, rows], ignore_index=True)
     terms = pd.get_dummies(both[list(PLAIN)], columns=["age", "diagnosis"], drop_first=True).astype(float).fillna(0)
     terms = terms.loc[:, terms.std() > 0].assign(intercept=1.0, **({"eggs": np.log1p(both["oocytes"])} if eggs else {}))
-    fit = NegativeBinomial(training[LEVEL].to_numpy(), terms[: len(training)].to_numpy()).fit(maxiter=500, disp=False)
+    fit = NegativeBinomial(training[CATEGORY].to_numpy(), terms[: len(training)].to_numpy()).fit(
+        maxiter=500, disp=False
+    )
     assert fit.mle_retvals["converged"]
     size, mean = 1 / fit.params[-1], fit.predict(terms[len(training) :].to_numpy())[:, None]
     at_most = nbinom.cdf(np.arange(levels - 1), size, size / (size + mean))

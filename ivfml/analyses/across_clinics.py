@@ -12,7 +12,7 @@ from ivfml.errors import FitError, NotApplicableError
 from ivfml.exhibits import Exhibit, Table
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort
-from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.families.folds import predictor_of
 from ivfml.models.options import Options
 from ivfml.training.borrowing import alike, borrow, same_woman
@@ -67,7 +67,7 @@ def _left_out(
     probabilities = predictor.probabilities(own.rows)
     scored = ~np.isnan(probabilities[:, 0])
     rows = own.rows[scored]
-    observed, patients = rows[LEVEL].to_numpy(dtype="int64"), rows[PATIENT].to_numpy(dtype="int64")
+    observed, patients = rows[CATEGORY].to_numpy(dtype="int64"), rows[PATIENT].to_numpy(dtype="int64")
     event, recent = family.outcome.events[0], (rows[DATE] > rows[DATE].max() - pd.DateOffset(years=1)).to_numpy()
     return (
         assess(Predictions(family.outcome, observed, probabilities[scored], patients), curves=False),

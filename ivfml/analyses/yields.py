@@ -5,7 +5,7 @@ import pandas as pd
 
 from ivfml.exhibits import Cell, Exhibit, Table
 from ivfml.families.control import age_edges
-from ivfml.families.family import LEVEL, Training
+from ivfml.families.family import CATEGORY, Training
 from ivfml.models.predictors.features import available
 
 LAST = {"oocyte_yield": "previous_oocytes", "embryo_yield": "previous_embryos", "euploid_yield": "previous_oocytes"}
@@ -30,7 +30,7 @@ def yield_tables(last: str, training: Training) -> list[Exhibit]:
                 *(float(counts.quantile(share, interpolation="nearest")) for share in (0.1, 0.5, 0.9)),
                 *(float(event.happened(counts.to_numpy()).mean()) for event in events),
             ]
-            for band, counts in rows[LEVEL].groupby(bands, observed=True)
+            for band, counts in rows[CATEGORY].groupby(bands, observed=True)
             if len(counts) >= _LEAST_ROWS
         ]
         label, shares = training.inputs[column].label, [event.label.capitalize() for event in events]

@@ -16,7 +16,7 @@ from ivfml.data.maturity import maturity
 from ivfml.data.outcome import BABIES, BIRTH
 from ivfml.data.schema import Column
 from ivfml.errors import NotApplicableError
-from ivfml.families.family import DATE, LATER, LEVEL, PATIENT, Family, Training
+from ivfml.families.family import CATEGORY, DATE, LATER, PATIENT, Family, Training
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
 
@@ -30,7 +30,7 @@ _LONGEST_HABIT = timedelta(days=3 * 365)
 class Cohort:
     family: Family
     export: Export
-    """Linked, with `LEVEL`, `DATE` and `PATIENT` on every cycle."""
+    """Linked, with `CATEGORY`, `DATE` and `PATIENT` on every cycle."""
     clinic: Export
     """The same, as every family shares it."""
     in_scope: Integers
@@ -57,10 +57,10 @@ class Cohort:
 
     @property
     def lost(self) -> pd.DataFrame:
-        outcomes = self.export.cycles[[DATE, LEVEL]].take(self.in_scope)
+        outcomes = self.export.cycles[[DATE, CATEGORY]].take(self.in_scope)
         columns, months = _read_from(self.family)
         due = (outcomes[DATE] <= self.mature_until) & self.export.believed(columns, outcomes[DATE], months)
-        return outcomes[due & outcomes[LEVEL].isna()]
+        return outcomes[due & outcomes[CATEGORY].isna()]
 
     def training(self, options: Options, seed: int) -> Training:
         """Every mature row, for analyses that hold nothing back."""
@@ -73,7 +73,7 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
         raise NotApplicableError(f"{family.name} needs columns that the export does not record: {', '.join(missing)}.")
     _refuse_long_habits(family, export)
     observed = family.observe(export)
-    cycles = export.cycles.assign(**{LEVEL: observed.level, DATE: observed.date, **observed.added})
+    cycles = export.cycles.assign(**{CATEGORY: observed.level, DATE: observed.date, **observed.added})
     if second := family.second_answer:
         exact = second.column not in export.bands
         cycles = cycles.assign(**{LATER: cycles[second.column] if exact else np.nan, second.column: np.nan})
@@ -86,14 +86,14 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
     # Sort the rows, so that row sampling in a fit does not depend on the file's order.
     order = np.lexsort([cycles[name].to_numpy() for name in ("cycle_date", PATIENT, DATE)])
     in_scope = order[kept[order]]
-    eligible = cycles[[DATE, LEVEL]].take(in_scope)
+    eligible = cycles[[DATE, CATEGORY]].take(in_scope)
 
     # Failures are known months before births, so the cut is by date, whatever the outcome.
     wait, (columns, months) = pd.DateOffset(months=family.maturity_months), _read_from(family)
-    mature_until = maturity(export, eligible[DATE], eligible[LEVEL].isna().to_numpy(), wait, columns, months).until
+    mature_until = maturity(export, eligible[DATE], eligible[CATEGORY].isna().to_numpy(), wait, columns, months).until
     immature = IMMATURE, ~(eligible[DATE] <= mature_until)
     disbelieved = DISBELIEVED, ~export.believed(columns, eligible[DATE], months)
-    usable, unknown = _leave_out(len(eligible), [disbelieved, immature, (LOST, eligible[LEVEL].isna())])
+    usable, unknown = _leave_out(len(eligible), [disbelieved, immature, (LOST, eligible[CATEGORY].isna())])
     return Cohort(
         family=family,
         export=replace(export, cycles=cycles),

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ivfml.validation.predictions import Predictions
 
 # Columns that a cohort adds to the cycles.
-LEVEL, DATE, PATIENT = "_level", "_date", "_patient"
+CATEGORY, DATE, PATIENT = "_level", "_date", "_patient"
 LATER = "_later"
 """In a cohort, `SecondAnswer.column` is blanked and its values are kept in this column."""
 BORROWING = ("pooled", "pooled_recalibrated", "pooled_local")
@@ -55,7 +55,7 @@ class Training:
     """The data that a candidate is fitted to. It holds no validation patient."""
 
     rows: pd.DataFrame
-    """The cohort's rows: linked cycles with `LEVEL`, `DATE` and `PATIENT`."""
+    """The cohort's rows: linked cycles with `CATEGORY`, `DATE` and `PATIENT`."""
     export: Export
     """Every linked cycle of the same period and of no held-out patient, with `PATIENT`."""
     outcome: Outcome
@@ -77,7 +77,7 @@ class Training:
 
     @property
     def levels(self) -> Integers:
-        return np.asarray(self.rows[LEVEL], dtype=np.int64)
+        return np.asarray(self.rows[CATEGORY], dtype=np.int64)
 
     @property
     def patients(self) -> Integers:

@@ -11,7 +11,7 @@ from ivfml.arrays import Floats, Mask
 from ivfml.data.cycles import Cycles
 from ivfml.data.outcome import BABIES, BIRTH
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import DATE, LEVEL, Family
+from ivfml.families.family import CATEGORY, DATE, Family
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.level.by_stage import JourneyFollower
 from ivfml.level.random_walk import GRID
@@ -61,7 +61,7 @@ class Follower:
         chance = 1 - predictor.chances(rows)[:, 0]
         scored = ~np.isnan(chance)
         born, chance, levels, weights = (
-            rows[LEVEL][scored] > 0,
+            rows[CATEGORY][scored] > 0,
             chance[scored],
             levels[scored],
             weights[scored],
@@ -98,7 +98,7 @@ class Follower:
         logs = np.log(np.nanmean(shifted_chance(base[:, None], GRID - self.anchor(model.predictor)), axis=0))
         mean = float(self.track.now @ logs)
         anchoring, _, weights = self._anchoring
-        failures, births = (weights @ side for side in (anchoring[LEVEL] == 0, anchoring[LEVEL] > 0))
+        failures, births = (weights @ side for side in (anchoring[CATEGORY] == 0, anchoring[CATEGORY] > 0))
         anchor_se = math.sqrt(failures / (failures + births) / max(births, 1))
         log_se = math.hypot(anchor_se, math.sqrt(self.track.now @ (logs - mean) ** 2))
         return Gap(ratio=math.exp(mean) / np.nanmean(given), log_se=log_se, anchor_se=anchor_se)

@@ -9,7 +9,7 @@ from ivfml.data.export import Export
 from ivfml.data.outcome import count_mean
 from ivfml.exhibits import Chart, Exhibit, Series, Table
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.monitoring.clinic import ClinicWatch, watch_clinic
@@ -113,7 +113,7 @@ def _recent(later: pd.DataFrame, export: Export) -> pd.DataFrame:
 def _over_time(cohort: Cohort, rows: pd.DataFrame, since: pd.Timestamp) -> list[Exhibit]:
     """Observed and expected by quarter, from the validation period on."""
     event = cohort.family.outcome.events[0]
-    rows = rows[rows[DATE] <= cohort.mature_until].dropna(subset=[LEVEL, CHANCE])
+    rows = rows[rows[DATE] <= cohort.mature_until].dropna(subset=[CATEGORY, CHANCE])
     quarters = {
         quarter: part
         for quarter, part in rows.groupby(rows[DATE].dt.to_period("Q"))
@@ -123,7 +123,7 @@ def _over_time(cohort: Cohort, rows: pd.DataFrame, since: pd.Timestamp) -> list[
         return []
     years = [quarter.year + (quarter.quarter - 0.5) / 4 for quarter in quarters]
     found = [
-        agreement(event.happened(part[LEVEL].to_numpy()), part[CHANCE].to_numpy(), part[PATIENT].to_numpy())
+        agreement(event.happened(part[CATEGORY].to_numpy()), part[CHANCE].to_numpy(), part[PATIENT].to_numpy())
         for part in quarters.values()
     ]
     note = f"Validation ended in {since:%B %Y}. Quarters with fewer than {MIN_PATIENTS} mature patients are left out."
@@ -156,7 +156,8 @@ def _over_time(cohort: Cohort, rows: pd.DataFrame, since: pd.Timestamp) -> list[
 
 def _mean_over_time(label: str, years: list[float], quarters: Iterable[pd.DataFrame], note: str) -> Chart:
     found = [
-        means(part[LEVEL].to_numpy(), part[_MEAN].to_numpy(), Clusters(part[PATIENT].to_numpy())) for part in quarters
+        means(part[CATEGORY].to_numpy(), part[_MEAN].to_numpy(), Clusters(part[PATIENT].to_numpy()))
+        for part in quarters
     ]
     return Chart(
         name="mean-over-time",

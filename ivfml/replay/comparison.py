@@ -10,7 +10,7 @@ import pandas as pd
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import DATE, LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.public import too_few
 from ivfml.replay.rounds import Round
 from ivfml.validation.calibration import agreement
@@ -82,7 +82,7 @@ def compare(cohort: Cohort, rounds: Iterable[Round], ends: Sequence[date]) -> li
         for way, predictor in (("never_updated", each.never_updated), ("refitted", each.refitted)):
             if predictor and len(rows):
                 chances[way] = predictor.probabilities(rows)[:, 1]
-        happened = event.happened(rows[LEVEL].to_numpy()) if mature else None
+        happened = event.happened(rows[CATEGORY].to_numpy()) if mature else None
         first, judgement = each.day + timedelta(days=1), each.done.judgement
         verdict = judgement.verdict.replace("_", " ") if judgement else "not due"
         found.append(Replayed(first, end, verdict, _change(each), happened, rows[PATIENT].to_numpy(), chances))

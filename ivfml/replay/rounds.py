@@ -6,7 +6,7 @@ from datetime import date
 
 from ivfml.data.outcome import BIRTH
 from ivfml.errors import FitError, NotApplicableError
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.families.regression import pooled_regression
 from ivfml.models.model import Model
 from ivfml.models.predictors.predictor import Predictor
@@ -60,7 +60,7 @@ def _plain_regression(job: Job) -> Predictor | None:
     try:
         training = job.followers.cohort.training(job.options, job.seed)
         happened = training.outcome.events[0].happened(training.levels)
-        binary = replace(training, rows=training.rows.assign(**{LEVEL: happened.astype(float)}), outcome=BIRTH)
+        binary = replace(training, rows=training.rows.assign(**{CATEGORY: happened.astype(float)}), outcome=BIRTH)
         return pooled_regression(binary) if enough_to_fit(happened) else None
     except (FitError, NotApplicableError):
         return None

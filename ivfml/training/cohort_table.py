@@ -8,7 +8,7 @@ import pandas as pd
 from ivfml.arrays import Floats
 from ivfml.data.schema import Kind
 from ivfml.exhibits import Cell, Table
-from ivfml.families.family import LEVEL, Training
+from ivfml.families.family import CATEGORY, Training
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, common_codes
 from ivfml.public import count, in_fives, too_few
 
@@ -39,7 +39,7 @@ def compare_cohorts(training: Training, validation: pd.DataFrame) -> Table:
 
 def _measures(training: Training, rows: pd.DataFrame) -> Iterator[tuple[str, bool, Floats]]:
     for event in training.outcome.events:
-        yield f"Outcome: {event.label}", True, event.happened(rows[LEVEL].to_numpy()).astype(float)
+        yield f"Outcome: {event.label}", True, event.happened(rows[CATEGORY].to_numpy()).astype(float)
     for name, column in training.inputs.items():
         if column.numeric and training.rows[name].notna().any():
             unit = f", {column.unit}" if column.unit else ""

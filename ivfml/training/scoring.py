@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ivfml.data.schema import Moment
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import DATE, LEVEL, PATIENT, Family, RateLimit
+from ivfml.families.family import CATEGORY, DATE, PATIENT, Family, RateLimit
 from ivfml.models.model import Model
 from ivfml.validation.predictions import Predictions
 
@@ -33,7 +33,7 @@ def _score(model: Model, rows: pd.DataFrame) -> tuple[pd.DataFrame, Predictions]
     rows = rows[scored]
     return rows, Predictions(
         outcome=model.outcome,
-        observed=rows[LEVEL].to_numpy(dtype="int64"),
+        observed=rows[CATEGORY].to_numpy(dtype="int64"),
         model=probabilities[scored],
         patients=rows[PATIENT].to_numpy(dtype="int64"),
         control=model.control.probabilities(rows),

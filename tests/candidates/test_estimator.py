@@ -7,7 +7,7 @@ import pytest
 
 from ivfml.candidates.estimator import ESTIMATORS, fit_estimator, make_estimator
 from ivfml.errors import FitError, UsageError
-from ivfml.families.family import LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, PATIENT
 from ivfml.models.predictors.predictor import read_predictor
 from ivfml.models.predictors.tree_ensemble import estimator_table
 
@@ -67,7 +67,7 @@ def test_a_loss_that_treelite_would_misread_is_refused_before_training():
 def test_a_level_that_never_occurred_keeps_its_place(training_of):
     training = training_of("transfer")
     levels = np.where(training.levels == 1, 0, training.levels)
-    training = replace(training, rows=training.rows.assign(**{LEVEL: levels}))
+    training = replace(training, rows=training.rows.assign(**{CATEGORY: levels}))
     fitted = read_predictor(fit_estimator("LogisticRegression", {}, None, training).model_dump(mode="json"))
     shares = np.bincount(levels, minlength=4) / len(levels)
     np.testing.assert_allclose(fitted.probabilities(training.rows).mean(axis=0), shares, atol=1e-3)
@@ -76,8 +76,8 @@ def test_a_level_that_never_occurred_keeps_its_place(training_of):
 def test_a_leaf_of_one_patients_cycles_is_refused(training_of):
     training = training_of("multi_cycle")
     rows = training.rows.copy()
-    rows.loc[rows["bmi"] > 30, LEVEL] = 0
-    rows.loc[rows.index[:12], [PATIENT, "bmi", LEVEL]] = -1, 65.0, 1
+    rows.loc[rows["bmi"] > 30, CATEGORY] = 0
+    rows.loc[rows.index[:12], [PATIENT, "bmi", CATEGORY]] = -1, 65.0, 1
     with pytest.raises(FitError, match="single patient"):
         fit_estimator("DecisionTreeClassifier", {"min_samples_leaf": 10}, ["bmi"], replace(training, rows=rows))
 

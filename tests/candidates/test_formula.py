@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 
 from ivfml.candidates.formula import fit_formula
 from ivfml.errors import FitError, NotApplicableError, UsageError
-from ivfml.families.family import LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, PATIENT
 from ivfml.models.predictors.predictor import read_predictor
 
 
@@ -41,7 +41,7 @@ def test_several_levels_agree_with_the_plain_multinomial_fit(training_of):
 def test_a_level_that_a_category_never_has_gets_almost_no_chance(training_of):
     training = training_of("transfer")
     single = training.rows["embryos_transferred"].to_numpy() == 1
-    training = changed(training, **{LEVEL: np.where(single, training.levels.clip(max=1), training.levels)})
+    training = changed(training, **{CATEGORY: np.where(single, training.levels.clip(max=1), training.levels)})
     chances = fit_formula("bs(oocyte_age, df=4) + C(embryos_transferred)", training).probabilities(training.rows)
     assert chances[single, 2:].max() < 1e-3
     assert chances[~single, 2].mean() == pytest.approx((training.levels[~single] == 2).mean(), abs=1e-3)
@@ -80,7 +80,7 @@ def test_a_comparison_in_an_interaction_gives_every_group_its_own_chance(trainin
     training = training_of("multi_cycle")
     chances = stored(fit_formula("cycle_type:I(age > 35)", training)).probabilities(training.rows)[:, 1]
     groups = [training.rows["cycle_type"], training.rows["age"] > 35]
-    np.testing.assert_allclose(chances, training.rows[LEVEL].groupby(groups).transform("mean"), atol=1e-6)
+    np.testing.assert_allclose(chances, training.rows[CATEGORY].groupby(groups).transform("mean"), atol=1e-6)
 
 
 def test_a_stored_formula_keeps_the_columns_that_it_was_fitted_with(training_of):
@@ -124,7 +124,7 @@ def test_a_formula_that_cannot_be_fitted_says_why(training_of):
     with pytest.raises(FitError, match=r"log\(previous_births\) is infinite"):
         fit_formula("log(previous_births)", training)
     with pytest.raises(FitError, match="did not converge"):
-        fit_formula("I(age > 40)", changed(training, **{LEVEL: training.levels * (training.rows["age"] <= 40)}))
+        fit_formula("I(age > 40)", changed(training, **{CATEGORY: training.levels * (training.rows["age"] <= 40)}))
     with pytest.raises(FitError, match="too many different values"):
         fit_formula("C(bmi * age)", training)
     with pytest.raises(FitError, match="coefficients"):
@@ -143,7 +143,7 @@ def test_no_coefficient_rests_on_a_few_cycles_or_on_one_patient(training_of, fam
         owners = np.where(position < cycles, -1 - position % patients, training.patients)
         levels = np.where(position < cycles, position % 2, training.levels)
         return fit_formula(
-            "I(oocyte_age == 25)", changed(training, oocyte_age=rare, **{PATIENT: owners, LEVEL: levels})
+            "I(oocyte_age == 25)", changed(training, oocyte_age=rare, **{PATIENT: owners, CATEGORY: levels})
         )
 
     for cycles, patients in [(1, 1), (4, 4), (8, 1)]:

@@ -12,7 +12,7 @@ from ivfml.data.habits import HabitCode
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import DISBELIEVED, build_cohort, prepare
-from ivfml.families.family import DATE, LEVEL
+from ivfml.families.family import CATEGORY, DATE
 from ivfml.level.changes import doubtful_fall
 from ivfml.level.random_walk import GRID
 from ivfml.level.track import track_of
@@ -83,7 +83,7 @@ def test_a_habit_in_the_training_period_costs_that_period_and_no_more(family):
     assert spoilt.mature_until == clean.mature_until
     assert spoilt.lost.empty
     assert 0 < spoilt.left_out[DISBELIEVED] < len(clean.rows) / 2.5
-    assert spoilt.rows[LEVEL].mean() == pytest.approx(clean.rows[LEVEL].mean(), rel=0.05)
+    assert spoilt.rows[CATEGORY].mean() == pytest.approx(clean.rows[CATEGORY].mean(), rel=0.05)
 
 
 def test_retrievals_whose_frozen_transfers_are_in_doubt_count_neither_way():

@@ -14,7 +14,7 @@ from ivfml.data.schema import Moment
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.family import DATE, LEVEL
+from ivfml.families.family import CATEGORY, DATE
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -84,7 +84,7 @@ def test_the_stored_model_gives_the_figures_of_its_validation(family):
     probabilities = model.probabilities(rows)
     scored = ~np.isnan(probabilities[:, 0])
     np.testing.assert_allclose(probabilities[scored].sum(axis=1), 1)
-    likelihood = probabilities[scored, rows[LEVEL].to_numpy(dtype=int)[scored]]
+    likelihood = probabilities[scored, rows[CATEGORY].to_numpy(dtype=int)[scored]]
     assert -np.log(np.maximum(likelihood, 1e-6)).mean() == pytest.approx(report.evidence.log_loss)
     assert TrainingReport.model_validate_json(report.model_dump_json()).flow == report.flow
 

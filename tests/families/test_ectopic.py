@@ -21,7 +21,7 @@ from ivfml.families.ectopic.follow_up import FOLLOW_UP
 from ivfml.families.ectopic.groups import LOW_RISK, PREGNANCY, risk_groups
 from ivfml.families.ectopic.options import EctopicOptions
 from ivfml.families.ectopic.tables import group_tables, risk_group_table
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
@@ -65,7 +65,7 @@ def answer(model, **change):
 
 def test_the_papers_model_reaches_rs_likelihood_from_raw_hcg():
     table = pd.read_csv(REFERENCE / "early_pregnancy.csv").rename(columns={"cause": "diagnosis"})
-    table[LEVEL] = table["outcome"].map(PREGNANCY.levels.index)
+    table[CATEGORY] = table["outcome"].map(PREGNANCY.levels.index)
     expected = json.loads((REFERENCE / "expected.json").read_text())["multinomial"]
     fit = maximum_likelihood(paper_terms(table), table)
     assert (fit.supremum, fit.aic - 2 * fit.shortfall) == pytest.approx((expected["loglik"], expected["aic"]), abs=1e-3)

@@ -11,7 +11,7 @@ from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
@@ -84,5 +84,5 @@ def test_a_retrieval_with_nothing_to_test_counts_as_no_euploid_embryo():
     whole, blank, only_tested = (
         build_cohort(family, replace(export(), cycles=each), Options()) for each in (cycles, blanked, unmarked)
     )
-    assert blank.rows[LEVEL].equals(whole.rows[LEVEL])
+    assert blank.rows[CATEGORY].equals(whole.rows[CATEGORY])
     assert (blank.caveat, "only if the retrieval gives an embryo" in only_tested.caveat) == ("", True)

@@ -10,7 +10,7 @@ from ivfml.data.patients import patients_from
 from ivfml.errors import NotApplicableError
 from ivfml.families import answers
 from ivfml.families.cohort import build_cohort
-from ivfml.families.family import LEVEL, PATIENT
+from ivfml.families.family import CATEGORY, PATIENT
 from ivfml.families.pre_treatment.definition import FAMILY
 from ivfml.families.pre_treatment.exhibits import courses, kaplan_meier
 from ivfml.models.model import Model
@@ -45,7 +45,7 @@ def answer(model, **change):
 
 def test_cycles_without_an_embryo_stay_and_nothing_a_new_patient_lacks_is_an_input(export):
     cohort = build_cohort(FAMILY, export, Options())
-    assert (cohort.rows.loc[cohort.rows["fertilized"] == 0, LEVEL] == 0).sum() > 50
+    assert (cohort.rows.loc[cohort.rows["fertilized"] == 0, CATEGORY] == 0).sum() > 50
     assert not cohort.inputs.keys() & {
         "oocytes",
         "previous_failed_transfers",
@@ -102,7 +102,7 @@ def test_a_course_ends_at_a_birth_a_gap_or_a_change_of_eggs():
             (4, 0, 0, 0),
             (4, 1, 1, 0),
         ],
-        columns=[PATIENT, "previous_retrievals", LEVEL, "donor_eggs"],
+        columns=[PATIENT, "previous_retrievals", CATEGORY, "donor_eggs"],
     )
     assert np.nan_to_num(courses(rows)[1], nan=-1).tolist() == [[1, -1, -1], [0, -1, -1], [0, -1, -1], [0, 1, -1]]
 

@@ -17,7 +17,7 @@ from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
 from ivfml.families.cohort import build_cohort, prepare
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.models.predictors.counts import beta_binomial, negative_binomial
@@ -151,7 +151,7 @@ def test_age_alone_gives_the_mean_of_that_age_and_a_wider_range():
     rows = build_cohort(catalogue.family("oocyte_yield"), others(), OPTIONS).rows
     for age in (28, 41):
         alone = told("oocyte_yield", {"age": age}).iloc[0]
-        assert alone["oocytes_mean"] == pytest.approx(rows[LEVEL][(rows["age"] - age).abs() < 1.5].mean(), rel=0.08)
+        assert alone["oocytes_mean"] == pytest.approx(rows[CATEGORY][(rows["age"] - age).abs() < 1.5].mean(), rel=0.08)
     alone, measured = (
         row for _, row in told("oocyte_yield", {"age": 34}, {"age": 34, "amh": 2.8, "afc": 15}).iterrows()
     )

@@ -13,7 +13,7 @@ from ivfml.data.schema import Column, Kind, Moment
 from ivfml.errors import FitError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import IMMATURE, LOST, build_cohort
-from ivfml.families.family import DATE, LEVEL
+from ivfml.families.family import CATEGORY, DATE
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
@@ -54,7 +54,7 @@ def test_the_mature_birth_rate_is_the_true_one_although_recent_births_are_pendin
     cohort = build_cohort(catalogue.family("multi_cycle"), export, OPTIONS)
     assert cohort.rows[DATE].max() <= pd.Timestamp("2025-08-30")
     assert cohort.left_out[IMMATURE] > 100
-    assert cohort.rows[LEVEL].mean() == pytest.approx((truth["babies"][cohort.eligible.index] > 0).mean(), abs=0.01)
+    assert cohort.rows[CATEGORY].mean() == pytest.approx((truth["babies"][cohort.eligible.index] > 0).mean(), abs=0.01)
 
 
 def test_many_blank_outcomes_block_a_model_that_looks_calibrated():
@@ -192,7 +192,7 @@ def test_blank_source_ids_lose_no_births():
         build_cohort(catalogue.family("live_birth"), each, OPTIONS)
         for each in (export, replace(export, cycles=export.cycles.assign(source_cycle_id=sources)))
     )
-    assert partly.rows[LEVEL].mean() == pytest.approx(whole.rows[LEVEL].mean(), abs=0.005)
+    assert partly.rows[CATEGORY].mean() == pytest.approx(whole.rows[CATEGORY].mean(), abs=0.005)
     assert "name no retrieval" in partly.export.limits[-1]
     assert not whole.export.limits
 

@@ -9,7 +9,7 @@ import pytest
 from ivfml.errors import FitError
 from ivfml.families import catalogue
 from ivfml.families.cohort import build_cohort
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.models.options import Options
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.leakage import refuse_leakage
@@ -31,11 +31,11 @@ def stops(of, rows):
 
 def test_amh_may_predict_a_poor_response_but_a_copy_of_the_count_may_not():
     eggs = training("oocyte_yield")
-    poor = eggs.rows[LEVEL] <= 3
+    poor = eggs.rows[CATEGORY] <= 3
     # Two normal distributions this far apart have an AUC of 0.94.
     amh = np.exp(np.random.default_rng(0).normal(1 - 2.2 * poor))
     assert not stops(eggs, eggs.rows.assign(amh=amh))
-    assert stops(eggs, eggs.rows.assign(afc=eggs.rows[LEVEL]))
+    assert stops(eggs, eggs.rows.assign(afc=eggs.rows[CATEGORY]))
 
 
 @pytest.mark.parametrize("family", ["oocyte_yield", "live_birth"])
@@ -51,4 +51,4 @@ def test_a_few_events_stop_nothing_by_chance(family, events):
 def test_a_pregnancy_test_under_another_name_stops_even_a_small_clinic():
     births = training("live_birth")
     rows = births.rows.head(200)
-    assert stops(births, rows.assign(bmi=np.where(rows[LEVEL] == 1, 25, np.where(np.arange(200) % 8, 22, 25))))
+    assert stops(births, rows.assign(bmi=np.where(rows[CATEGORY] == 1, 25, np.where(np.arange(200) % 8, 22, 25))))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ivfml.errors import FitError
 from ivfml.families.ectopic.groups import PREGNANCY
-from ivfml.families.family import LEVEL, Training
+from ivfml.families.family import CATEGORY, Training
 from ivfml.models.predictors.encoding import Variable, design, variable
 from ivfml.models.predictors.linear import Linear
 from ivfml.stats.estimates import Fit
@@ -38,7 +38,7 @@ def paper_terms(rows: pd.DataFrame) -> tuple[Variable, ...]:
 def maximum_likelihood(terms: tuple[Variable, ...], rows: pd.DataFrame) -> Fit:
     """The plain fit, on values as measured. Only predictions hold them inside the training range."""
     unbounded = [each.model_copy(update={"low": -np.inf, "high": np.inf}) for each in terms]
-    return fit_multinomial(design(unbounded, rows), rows[LEVEL], len(PREGNANCY.levels)).require_converged()
+    return fit_multinomial(design(unbounded, rows), rows[CATEGORY], len(PREGNANCY.levels)).require_converged()
 
 
 def fit_paper(training: Training) -> Linear:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ivfml.exhibits import Cell, Table
-from ivfml.families.family import LEVEL, Training
+from ivfml.families.family import CATEGORY, Training
 
 LAST_ATTEMPT = 6
 
@@ -14,7 +14,7 @@ def by_attempt(training: Training, earlier: str) -> Table:
     attempt = (rows[earlier] + 1).clip(upper=LAST_ATTEMPT)
     means = pd.DataFrame(
         {
-            "Live birth": rows[LEVEL] > 0,
+            "Live birth": rows[CATEGORY] > 0,
             "No implantation": _is(rows["pregnancy"], "none"),
             "Frozen": rows["cycle_type"] == "frozen",
             "ICSI": rows["icsi"],

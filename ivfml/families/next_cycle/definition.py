@@ -12,7 +12,7 @@ from ivfml.data.schema import Moment
 from ivfml.exhibits import Exhibit, Table
 from ivfml.families.boosting import tune_trees
 from ivfml.families.control import age_control
-from ivfml.families.family import LEVEL, PATIENT, Candidate, Family, Fitted, Observed, Training, Tuned
+from ivfml.families.family import CATEGORY, PATIENT, Candidate, Family, Fitted, Observed, Training, Tuned
 from ivfml.families.journey import Question, journey
 from ivfml.families.regression import PENALISED, adjust, pooled_regression, tune_linear
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, births_after_retrieval
@@ -61,7 +61,7 @@ def _retrievals(training: Training) -> Training:
     """Every retrieval with its own outcome. Those with no embryo stay: such a patient asks this question too."""
     cycles = training.export.cycles
     rows = cycles[cycles[_OWN_BIRTH].notna()].sort_values(["cycle_date", PATIENT], kind="stable")
-    return replace(training, rows=rows.assign(**{LEVEL: rows[_OWN_BIRTH]}))
+    return replace(training, rows=rows.assign(**{CATEGORY: rows[_OWN_BIRTH]}))
 
 
 def _adjusted_trees(training: Training) -> Tuned:

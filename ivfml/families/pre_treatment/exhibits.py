@@ -7,7 +7,7 @@ import pandas as pd
 
 from ivfml.arrays import Floats, with_blanks
 from ivfml.exhibits import Cell, Exhibit, Table
-from ivfml.families.family import LEVEL, PATIENT, Fitted
+from ivfml.families.family import CATEGORY, PATIENT, Fitted
 from ivfml.families.pre_treatment.cumulative import at_each_retrieval, within
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS
 
@@ -43,7 +43,7 @@ def courses(rows: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
     for attempt in range(RETRIEVALS):
         hers = attempts[attempts[ATTEMPT] == attempt].set_index(PATIENT).reindex(first[PATIENT])
         same_eggs = (hers["donor_eggs"] == 1).to_numpy() == (first["donor_eggs"] == 1).to_numpy()
-        outcomes[:, attempt] = np.where(waiting & same_eggs, hers[LEVEL], np.nan)
+        outcomes[:, attempt] = np.where(waiting & same_eggs, hers[CATEGORY], np.nan)
         waiting = outcomes[:, attempt] == 0
     return first, outcomes
 

@@ -13,7 +13,7 @@ from ivfml.data.threads import one_thread
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort
-from ivfml.families.family import LEVEL
+from ivfml.families.family import CATEGORY
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -86,7 +86,7 @@ def cohort_rows(origin: Origin) -> tuple[pd.DataFrame, bool]:
     if second := cohort.family.second_answer:
         rows = second.revealed(rows)
 
-    level = rows[LEVEL].to_numpy(dtype="int64")
+    level = rows[CATEGORY].to_numpy(dtype="int64")
     added = {"split": np.repeat(["training", "validation"], [len(training), len(validation)]), "outcome": level}
     outcome, unscored = origin.model.outcome, np.full(len(training), np.nan)
     added |= {f"observed_{event.name}": event.happened(level).astype("int64") for event in outcome.events}
