@@ -34,6 +34,7 @@ class Code(StrEnum):
     UNSEEN_TREATMENT = "unseen_treatment"
     TOO_MANY_BLANKS = "too_many_blanks"
     OUTSIDE_DATA = "outside_data"
+    GROUP_WITHHELD = "group_withheld"
     CAVEAT = "caveat"
     FIRST_ATTEMPT = "first_attempt"
     BLANK = "blank"

@@ -41,6 +41,8 @@ class Answers:
     bands: Bands = field(default_factory=dict)
     errors: Mapping[str, Floats] = field(default_factory=dict)
     """By event: each row's standard error, where the model knows it. It then gives the range, in place of the band."""
+    scatter: Mapping[str, Floats] = field(default_factory=dict)
+    """By event: the SD of each row's chance over the values that its blanks might have. It widens the band."""
     outcomes_until: str = ""
 
     @cached_property
@@ -85,7 +87,10 @@ class Answers:
         if event in self.errors:
             return around(chance, self.errors[event])
         band = self.bands.get(event)
-        return band.around(chance) if band else (chance * np.nan, chance * np.nan)
+        if band is None:
+            return chance * np.nan, chance * np.nan
+        scatter = self.scatter.get(event.removeprefix("second."), np.zeros(len(chance)))
+        return band.around(chance, scatter.reshape(-1, *[1] * (chance.ndim - 1)))
 
     def refusal(self, row: int) -> Notice | None:
         return None if self.answered[row] else self.refusals[self._reasons[row]][0]

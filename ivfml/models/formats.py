@@ -15,6 +15,7 @@ from ivfml.errors import WorkspaceError
 from ivfml.models.scope import Exclusion, among, blank, where
 
 FORMAT_VERSION = 3
+_ADDED = ("withheld", "blanks")
 _RATIO_MARGIN = 1.75
 _YOUNGEST_BAND, _SURELY_BANDED = 18, 28
 
@@ -34,7 +35,9 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
 def as_format_2(model: dict[str, Any]) -> dict[str, Any]:
     """A current model as format 2 held it, key for key. Fingerprints are taken of this, so stored ones still match."""
     level = model["level"]
-    earlier = {"outcomes_until" if key == "level" else key: value for key, value in model.items()}
+    earlier = {
+        "outcomes_until" if key == "level" else key: value for key, value in model.items() if value or key not in _ADDED
+    }
     if level:
         moved = {key: value for key, value in level.items() if key != "outcomes_until"}
         earlier["predictor"] = {"kind": "levelled", "base": model["predictor"], **moved}

@@ -135,7 +135,8 @@ class InputGuard:
                 yield Notice(Code.OUTSIDE_DATA, text, (name,), next_step=NO_FIGURE), unseen
 
     def _too_many_blanks(self, blanks: Mask) -> Iterator[Finding]:
-        """The gate saw full rows, so averages may replace only a small part of a model's inputs, and without bias."""
+        """For stored models that put one typical value in a blank. The gate saw full rows, so such values may
+        replace only a small part of a model's inputs, and without bias."""
         influence, shift = np.einsum("ik,ij->kj", self._weights, blanks)
         sparse = (influence > _MOST_GUESSED) | (np.abs(shift) > _MOST_SHIFT)
         if not sparse.any():

@@ -9,20 +9,16 @@ from ivfml.arrays import Floats
 from ivfml.data import grades
 from ivfml.data.cycles import Cycles
 from ivfml.data.export import Export
-from ivfml.data.linkage import HISTORY, LAST_YIELD, PLANNED
+from ivfml.data.linkage import HISTORY, PLANNED
 from ivfml.data.outcome import Event
-from ivfml.data.schema import COLUMNS, DETAIL, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS, Column, Kind, Moment
 from ivfml.frozen import Frozen
-from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, EXTREME_RANK, applicable, common
+from ivfml.models.blanks import DEFINING as DEFINING
+from ivfml.models.blanks import is_not_told
+from ivfml.models.predictors.encoding import EXTREME_RANK, applicable, common
 from ivfml.models.predictors.predictor import Predictor
 
-# These say what kind of treatment it is. A kind that training did not see is refused; other novelty is flagged.
-DEFINING = ("cycle_type", "embryos_transferred", "donor_eggs", "carrier", "frozen_eggs", "pgt")
-# An input with this share of the influence is not guessed.
-_REQUIRED_INFLUENCE = 0.15
-_OFTEN_NONE = (*LAST_YIELD, *DETAIL, "previous_cycles")
-"""A blank here mostly means that there is nothing to tell, and needs no caution."""
-_SAMPLE = 500
+_SAMPLE = 200
 _FACTORS_SHOWN = 3
 _STACKED_ROWS = 50_000
 
@@ -31,7 +27,7 @@ class Input(Frozen):
     column: Column
     required: bool
     learns_blank: bool
-    """Training had enough blanks to know what one means. Otherwise an average stands in, and the row is flagged."""
+    """A blank has a meaning of its own. Otherwise it is averaged over, and the row is flagged."""
     typical: float | str | None
     low: float | None = None
     high: float | None = None
@@ -41,7 +37,7 @@ class Input(Frozen):
     influence: float = 0.0
     """Its share of the change in predictions when each input in turn is made typical."""
     blank_shift: float = 0.0
-    """The log of the factor by which leaving it blank changes the mean chance, where a blank was not learnt."""
+    """In models that do not average over blanks: the log of the factor by which one changes the mean chance."""
     banded: bool = False
     """The export held it only in bands, so `low` and `high` are the ends of the outer ones."""
 
@@ -70,39 +66,18 @@ def describe_inputs(
         for name, column in {**COLUMNS, **recorded}.items()
         if name in names and column.moment.known_by(moment) and column.kind not in (Kind.TEXT, Kind.DATE)
     ]
-    if averaged := predictor.averages_blanks:
-        described = [each.model_copy(update={"learns_blank": each.column.name in _OFTEN_NONE}) for each in described]
-    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // (_SAMPLE // 5 if averaged else _SAMPLE))))
+    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // _SAMPLE)))
     changes = contributions(predictor, event, described, sample)
     sizes = {name: float(np.nanmean(np.abs(change))) for name, change in changes.items()}
     total = sum(sizes.values()) or 1.0
     essential = predictor.columns & {*requires, *(name for name in COLUMNS if COLUMNS[name].required)}
-    guessed = dict.fromkeys(
-        ()
-        if averaged
-        else sorted(sizes.keys() - essential - {each.column.name for each in described if each.learns_blank})
-    )
-    full, *blanked = _chances(predictor, event, guessed, sample)
-    shifts = {
-        name: float(np.log(chance[scored].sum() / full[scored].sum()))
-        for name, chance in zip(guessed, blanked, strict=True)
-        if (scored := (chance > 0) & (full > 0)).any()
-    }
-
-    def finish(each: Input) -> Input:
-        name = each.column.name
-        influence = sizes.get(name, 0.0) / total
-        required = (
-            name == "age"
-            or name in essential
-            or (influence >= _REQUIRED_INFLUENCE and not (averaged or each.learns_blank))
-        )
-        # Linking supplies these; the family's scope refuses a row whose egg age it cannot tell.
-        derived = name in ("oocyte_age", *HISTORY)
-        found = {"influence": influence, "blank_shift": shifts.get(name, 0.0), "required": required and not derived}
-        return each.model_copy(update=found)
-
-    return [finish(each) for each in described]
+    # Linking supplies the others; the family's scope refuses a row whose egg age it cannot tell.
+    required = {"age", *essential} - {"oocyte_age", *HISTORY}
+    return [
+        each.model_copy(update={"influence": sizes.get(name, 0.0) / total, "required": name in required})
+        for each in described
+        for name in [each.column.name]
+    ]
 
 
 def contributions(predictor: Predictor, event: Event, inputs: list[Input], rows: Cycles) -> Mapping[str, Floats]:
@@ -147,7 +122,7 @@ def _chances(predictor: Predictor, event: Event, values: Mapping[str, float | st
 def _describe(rows: Cycles, column: Column, bands: Sequence[tuple[float, float]]) -> Input:
     name, applies = column.name, applicable(rows, column.name)
     blanks = rows.blank(name) & applies
-    blank = Input(column=column, required=False, learns_blank=blanks.sum() >= ENOUGH_TO_LEARN, typical=None)
+    blank = Input(column=column, required=False, learns_blank=not is_not_told(column), typical=None)
     # A treatment that was never recorded was never learnt.
     known = applies if column.kind is Kind.FLAG and name in DEFINING else applies & ~blanks
     if known.sum() < 2 * EXTREME_RANK:

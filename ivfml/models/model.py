@@ -21,6 +21,7 @@ from ivfml.data.schema import COLUMNS, Column
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
 from ivfml.models.answers import Answers, urgent_first
+from ivfml.models.blanks import Blanks
 from ivfml.models.formats import FORMAT_VERSION, migrate
 from ivfml.models.guard import Examined, InputGuard
 from ivfml.models.inputs import Input, largest_factors
@@ -45,7 +46,11 @@ class Model(Frozen):
     """The `methods` settings that it was trained with."""
     scope: tuple[Exclusion, ...] | None
     """None where the family's rules are functions, which cannot be stored."""
+    withheld: tuple[Exclusion, ...] = ()
+    """The groups in its scope for whom it was wrong, or could not be checked."""
     inputs: list[Input]
+    blanks: Blanks | None = None
+    """What to average a blank over. None where the predictor does that itself, and in models of formats 1 and 2."""
     pairs: tuple[Pair, ...] = ()
     """Which values of its main inputs occurred together in training."""
     predictor: AnyPredictor
@@ -82,7 +87,12 @@ class Model(Frozen):
     @cached_property
     def at_level(self) -> Predictor:
         """The predictor whose chances patients are told."""
-        return self.level.on(self.predictor) if self.level else self.predictor
+        moved = self.level.on(self.predictor) if self.level else self.predictor
+        return self.blanks.over(moved) if self.blanks else moved
+
+    @property
+    def averages_blanks(self) -> bool:
+        return self.blanks is not None or self.predictor.averages_blanks
 
     @property
     def extra_columns(self) -> list[Column]:
@@ -147,7 +157,7 @@ class Model(Frozen):
 
     @cached_property
     def _guard(self) -> InputGuard:
-        return InputGuard(self.inputs, self.reads, averaged=self.predictor.averages_blanks)
+        return InputGuard(self.inputs, self.reads, averaged=self.averages_blanks)
 
     @cached_property
     def _grids(self) -> PairGrids:
@@ -160,7 +170,7 @@ class Model(Frozen):
             masks = (mask for notice, mask in findings if notice.severity is not Severity.CAUTION)
             return reduce(or_, masks, np.zeros(len(rows), bool))
 
-        scope = ((rule.notice, rule.mask(rows)) for rule in self.scope or ())
+        scope = ((rule.notice, rule.mask(rows)) for rule in (*(self.scope or ()), *self.withheld))
         findings = [*found, *scope, *self._guard.refusals(rows, examined)]
         if outside := list(compress(self.inputs, examined.any_novel)):
             findings += beyond_ranges(self.at_level, outside, rows, ~refused_by(findings))
@@ -177,6 +187,7 @@ class Model(Frozen):
             probabilities[judged], errors = self.at_level.with_errors(rows.take(judged), events)
         spread = np.full((len(events), len(rows)), np.nan)
         spread[:, judged] = np.nan if errors is None else errors.T
+        by_event = {event.name: each for event, each in zip(events, spread, strict=True)}
         if (declined := judged & np.isnan(probabilities[:, 0])).any():
             findings.append((_TOO_FEW, declined))
         return Answers(
@@ -185,5 +196,6 @@ class Model(Frozen):
             probabilities,
             refusals=urgent_first([each for each in findings if each[0].severity is not Severity.CAUTION]),
             cautions=[each for each in findings if each[0].severity is Severity.CAUTION],
-            errors={} if errors is None else {event.name: each for event, each in zip(events, spread, strict=True)},
+            errors=by_event if self.predictor.averages_blanks else {},
+            scatter=by_event if self.blanks else {},
         )

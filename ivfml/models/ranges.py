@@ -30,8 +30,8 @@ class CalibrationBand(Frozen):
     level_reach: float = 0.0
     """Half the width of the 95% interval of the clinic's current level, as a shift of this event's log-odds."""
 
-    def around(self, chance: Floats) -> tuple[Floats, Floats]:
-        """The band at each chance, widened to hold the chance itself.
+    def around(self, chance: Floats, scatter: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """The band at each chance, widened to hold the chance itself, and for the `scatter` that blanks leave.
 
         Beyond the curve's ends, where few patients were checked, only the inner limit carries over.
         """
@@ -41,6 +41,7 @@ class CalibrationBand(Frozen):
             # Today's level is another source of error than the validation's, so the two add in squares.
             below = np.sqrt(below**2 + (chance - shifted_chance(chance, -self.level_reach)) ** 2)
             above = np.sqrt(above**2 + (shifted_chance(chance, self.level_reach) - chance) ** 2)
+        below, above = np.hypot(below, _Z * scatter), np.hypot(above, _Z * scatter)
         return np.maximum(chance - below, 0), np.minimum(chance + above, 1)
 
 

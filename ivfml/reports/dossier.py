@@ -71,12 +71,14 @@ def _refit(report: PublicReport) -> list[Exhibit]:
 
 
 def _inputs(model: Model) -> Table:
+    otherwise = "Averaged over" if model.averages_blanks else "Typical value"
+
     def row(each: Input) -> list[Cell]:
         column = each.column
         seen = ", ".join(each.seen) if each.low is None else f"{each.low:,g} to {each.high:,g} {column.unit}"
         if column.kind == "flag" and each.low is not None:
             seen = " and ".join(word for word, value in (("no", 0), ("yes", 1)) if value in (each.low, each.high))
-        blank = "No number" if each.required else "Learnt" if each.learns_blank else "Typical value"
+        blank = "No number" if each.required else "Has its own meaning" if each.learns_blank else otherwise
         if column.name in ("oocyte_age", *HISTORY):
             blank = "Derived"
         known = "Cycle start" if column.moment == "key" else words(column.moment)

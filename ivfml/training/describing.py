@@ -21,7 +21,7 @@ from ivfml.training.report import CandidateScore, ChampionCheck, RowCount, RowFl
 from ivfml.training.scoring import safety_limits, score
 from ivfml.training.selection import Trial
 from ivfml.training.stage_exhibits import stage_checks, stage_levels
-from ivfml.training.validating import Validated
+from ivfml.training.validating import Validated, blanks_for
 from ivfml.validation.assess import assess
 from ivfml.validation.discrimination import auc
 from ivfml.validation.sample_size import development_rows
@@ -53,7 +53,7 @@ def describe(
         family=family.name,
         question=cohort.question,
         intended_use=family.intended_use,
-        out_of_scope=[rule.reason for rule in family.scope(model.options)],
+        out_of_scope=[rule.reason for rule in (*family.scope(model.options), *model.withheld)],
         limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits, *strayed],
         as_of=export.as_of,
         has_patient_ids=export.has_patients,
@@ -129,7 +129,10 @@ def _score(trial: Trial, validated: Validated, followers: Followers, policy: Pol
     if trial.predictor:
         level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
         control = follower.as_known(model.control).on(model.control) if follower else model.control
-        rival = model.model_copy(update={"predictor": trial.predictor, "level": level, "control": control})
+        blanks = blanks_for(trial.predictor, validated.split.training)
+        rival = model.model_copy(
+            update={"predictor": trial.predictor, "level": level, "control": control, "blanks": blanks}
+        )
         if isinstance(trial.predictor, JourneyAnswer):
             rival = rival.model_copy(update={"predictor": followers.journey(rival).as_known})
         rows, predictions = score(rival, validated.rows)

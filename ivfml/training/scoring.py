@@ -12,6 +12,7 @@ from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import CATEGORY, DATE, PATIENT, Family, RateLimit
 from ivfml.models.model import Model
+from ivfml.training.groups import named_groups
 from ivfml.validation.predictions import Predictions
 
 _LATEST_MONTHS = 6
@@ -55,9 +56,10 @@ def subgroups(family: Family, rows: pd.DataFrame) -> Mapping[str, NDArray[np.boo
     if len(rows):
         latest = rows[DATE] > rows[DATE].max() - pd.DateOffset(months=_LATEST_MONTHS)
         groups[f"Cycles of {rows[DATE][latest].min():%b %Y} to {rows[DATE].max():%b %Y}"] = latest
+    groups |= {label: applies(rows) for label, applies in named_groups(family).items()}
     if family.subgroups:
         groups |= family.subgroups(rows)
-    return {label: mask.to_numpy(dtype=bool) for label, mask in groups.items() if 0 < mask.sum() < len(rows)}
+    return {label: np.asarray(mask, dtype=bool) for label, mask in groups.items() if 0 < mask.sum() < len(rows)}
 
 
 def safety_limits(model: Model, predictions: Predictions) -> list[RateLimit]:

@@ -34,5 +34,5 @@ def later_input(family: Family, training: Training, predictor: Predictor) -> lis
     inputs = describe_inputs(
         predictor, event, rows, training.export, moment=Moment.OUTCOME, requires=(), scope_reads=()
     )
-    optional = {"required": False, "learns_blank": True, "blank_shift": 0.0}
+    optional = {"required": False, "learns_blank": True}
     return [each.model_copy(update=optional) for each in inputs if each.column.name == second.column]

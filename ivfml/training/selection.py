@@ -77,7 +77,7 @@ def _try(candidate: Candidate, training: Training, *, compete: bool) -> Trial:
     try:
         fitted = candidate.fit(training)
         if not compete:
-            return Trial(candidate, predictor_of(fitted))
+            return Trial(candidate, predictor_of(fitted), fitted.out_of_fold if isinstance(fitted, Tuned) else None)
         out_of_fold = fitted.out_of_fold if isinstance(fitted, Tuned) else cross_validate(candidate.fit, training)
     except (FitError, NotApplicableError) as error:
         return Trial(candidate, error=error)

@@ -8,13 +8,15 @@ import pandas as pd
 from ivfml.data.outcome import BABIES
 from ivfml.errors import FitError
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import RateLimit
+from ivfml.families.family import RateLimit, Training
 from ivfml.families.folds import predictor_of
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
+from ivfml.models.blanks import Blanks, learn_blanks
 from ivfml.models.inputs import describe_inputs
 from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.model import Model
+from ivfml.models.predictors.predictor import Predictor
 from ivfml.models.scope import RowCondition
 from ivfml.models.support import describe_pairs
 from ivfml.promotion.gate import judge
@@ -22,6 +24,7 @@ from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement
 from ivfml.training.as_known import as_validated
 from ivfml.training.fingerprints import fingerprint, window_uses
+from ivfml.training.groups import withheld
 from ivfml.training.later_transfers import learn_later_transfers
 from ivfml.training.report import Period
 from ivfml.training.scoring import follow_up_limit, safety_limits, score
@@ -66,6 +69,11 @@ def validate(
     elif not model.predictor.fixed and followers.since(split.until) and followers.today:
         model = model.model_copy(update={"level": followers.today.level(model.predictor)})
     known, settled = as_validated(model, followers, split.validation)
+    assert chosen.predictor
+    fitted = chosen.predictor.chances(training.cycles) if chosen.out_of_fold is None else chosen.out_of_fold
+    groups = withheld(cohort.family, policy, (training.rows, fitted), (settled, known.probabilities(settled)))
+    changed = {"withheld": tuple(groups)}
+    model, known = model.model_copy(update=changed), known.model_copy(update=changed)
     rows, predictions = score(known, settled)
     if rows.empty:
         raise TooFewRowsError("The model can score none of the validation rows: an input that it needs is blank.")
@@ -82,6 +90,12 @@ def _unsettled(split: Split, settled: pd.DataFrame) -> list[RateLimit]:
     rows, left_out = len(split.validation), len(split.validation) - len(settled)
     label = "Validation cycles in which the level was catching up"
     return [RateLimit("catching_up", label, left_out, rows, _MOST_CATCHING_UP)] if left_out else []
+
+
+def blanks_for(predictor: Predictor, training: Training) -> Blanks | None:
+    if predictor.averages_blanks:
+        return None
+    return learn_blanks(training.cycles, [each for name, each in training.inputs.items() if name in predictor.columns])
 
 
 def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
@@ -113,6 +127,7 @@ def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         options=training.options,
         scope=scope if all(isinstance(rule.applies, RowCondition) for rule in scope) else None,
         inputs=[*inputs, *later_input(family, training, predictor)],
+        blanks=blanks_for(predictor, training),
         pairs=describe_pairs(inputs, training.cycles),
         predictor=predictor,
         control=predictor_of(family.control.fit(training)),
