@@ -87,7 +87,7 @@ class Blanks(Frozen):
         used = [at for at, each in enumerate(self.inputs) if each.column in read]
         inputs = [self.inputs[at] for at in used]
         wanted = np.array([each.wanted(rows) for each in inputs]).reshape(len(used), len(rows))
-        sparse = wanted.any(axis=0)
+        sparse = np.asarray(wanted.any(axis=0))
         rows, wanted = rows.take(sparse), wanted[:, sparse]
         copies = rows.take(np.tile(np.arange(len(rows)), _DRAWS))
         if not len(rows):
@@ -117,7 +117,7 @@ class Blanks(Frozen):
     def _draws(self) -> Floats:
         """Each input takes every draw once, in an order of its own that never changes."""
         steps, inputs = np.arange(_DRAWS), np.arange(len(self.inputs))[:, None]
-        return _DRAWN[(steps * (2 * inputs + 1) + inputs // 4 * (2 * steps**2 + 1)) % _DRAWS]
+        return np.asarray(_DRAWN[(steps * (2 * inputs + 1) + inputs // 4 * (2 * steps**2 + 1)) % _DRAWS])
 
 
 class _Averaged(ArrayPredictor):

@@ -78,6 +78,6 @@ def withheld(
 
 def _expected(outcome: Outcome, rows: pd.DataFrame, chances: Floats) -> tuple[Floats, ...]:
     """Of the count, or of any birth: what was seen, its mean and variance, and whose it was."""
-    values = np.arange(chances.shape[1], dtype=float).clip(max=None if outcome.count else 1)
+    values = np.arange(chances.shape[1], dtype=float).clip(max=np.inf if outcome.count else 1)
     mean = chances @ values
     return values[rows[CATEGORY].to_numpy(int)], mean, chances @ values**2 - mean**2, rows[PATIENT].to_numpy(float)
