@@ -16,3 +16,11 @@ class Frozen(BaseModel):
         for name in vars(copy).keys() - type(self).model_fields.keys():
             del vars(copy)[name]
         return copy
+
+    def __eq__(self, other: object) -> bool:
+        """By fields alone. Pydantic's own would first compare what `cached_property` holds, and arrays refuse that."""
+        if not isinstance(other, Frozen):
+            return NotImplemented
+        return type(self) is type(other) and all(
+            getattr(self, name) == getattr(other, name) for name in (*type(self).model_fields, "model_extra")
+        )
