@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ivfml.cli.console import err, out
+from ivfml.cli.console import err, out, warn
 from ivfml.errors import UsageError
 from ivfml.operations.roles import HOST, LOOPBACK, PORT
 
@@ -39,9 +39,11 @@ def serve(
             "or the https:// --url of the proxy that provides it."
         )
 
+    import os
     import socket
 
-    from ivfml.operations.accounts import sign_in_link
+    from ivfml.operations.accounts.granting import sign_in_link
+    from ivfml.operations.accounts.provider_settings import SECRET
     from ivfml.services.ports import listen
     from ivfml.web import app
 
@@ -59,4 +61,6 @@ def serve(
             out.print(f"Sign in, once, with {sign_in_link(address, first)}", soft_wrap=True)
         else:
             err.print("For a new sign-in link, run: ivfml users link NAME", style="dim")
+        if site.accounts.provider.settings() and not os.environ.get(SECRET):
+            warn(f"{SECRET} is not set, so only local accounts can sign in at this server.")
         server.run([listener])

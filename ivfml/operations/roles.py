@@ -21,10 +21,13 @@ class Role(StrEnum):
     """Reads pages and gets predictions."""
     REVIEWER = "reviewer"
     """Also approves, rejects and rolls back."""
+    ADMINISTRATOR = "administrator"
+    """Also invites, changes and removes people."""
 
     @classmethod
     def named(cls, name: str) -> Self:
+        spelled = name.strip().casefold()
         try:
-            return cls(name)
+            return cls("administrator" if spelled == "admin" else spelled)
         except ValueError:
-            raise UsageError(f"A role is {' or '.join(cls)}.") from None
+            raise UsageError("A role is viewer, reviewer or administrator.") from None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from http import HTTPStatus
 from itertools import islice
-from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,6 +15,7 @@ from ivfml.operations.champions.serving import NoChampionError
 from ivfml.operations.opening import DecisionError, NotFoundError
 from ivfml.operations.visibility import EVERY_CLINIC
 from ivfml.registry.database import RecordUnavailableError
+from ivfml.web.addresses import page_of
 from ivfml.web.site import clinics, redirect, render, visible
 
 MOST_PROBLEMS = 50
@@ -78,9 +78,8 @@ def explain_failures(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
         if error.status_code == 405 and request.method == "GET" and not is_api(request):
-            # A form posts to an address just below its page's. People arrive here after signing in, or from a bookmark.
-            page = quote(request.scope["path"].rpartition("/")[0]) or "/"
-            return redirect(f"{page}?{request.url.query}".rstrip("?"))
+            # A form's address, from a bookmark or the address bar.
+            return redirect(page_of(request))
         answer = failure(request, error.status_code, error.detail)
         answer.headers.update(error.headers or {})
         return answer

@@ -1,29 +1,28 @@
 """Getting people back to what they were doing when their session ended.
 
-The address that they wanted travels through the sign-in page in a hidden field, and so does a consultation's form.
-Nothing is kept on the server. A form that changes something is never sent again: its user sees the page afresh.
+The address that they wanted travels through the sign-in page in a hidden field. A form is held for the user who filled
+it in, in that browser, however she signs in again. It is sent only when she presses a button.
 """
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import Receive, Scope, Send
 
-from ivfml.operations.accounts import HOUR, LIFETIME, Purpose
-from ivfml.web.site import LARGEST_FORM, redirect, render
+from ivfml.operations.accounts import Purpose
+from ivfml.operations.accounts.held_forms import HeldForm
+from ivfml.web.addresses import ACCOUNT, PEOPLE, RESUME, SIGN_IN, SIGN_OUT, own_address, page_of, with_query
+from ivfml.web.form_tokens import FIELD, read_token
+from ivfml.web.site import LARGEST_FORM, account, redirect, render, site
 
-OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
-CONSULTATION = re.compile(r"/clinics/[\w-]+/counselling(/[\w-]+)+(\?.*)?")
-SESSION_ENDED = (
-    f"Your session has ended. It lasts {LIFETIME[Purpose.SESSION] // HOUR} hours, or until your password or account "
-    "is changed."
-)
+NEVER_HELD = (SIGN_IN, SIGN_OUT, ACCOUNT, PEOPLE)
+SESSION_ENDED = "Your session has ended: its time ran out, or your password or account was changed."
+
+router = APIRouter()
 
 
 class OutdatedFormError(Exception):
@@ -33,51 +32,61 @@ class OutdatedFormError(Exception):
         self.form = form
 
 
-@dataclass(frozen=True)
-class Destination:
-    """Where to go after signing in."""
-
-    then: str = "/"
-    held: str = ""
-    """A consultation's fields, URL-encoded."""
-
-    @classmethod
-    def of(cls, request: Request, fields: Iterable[tuple[str, object]] = ()) -> Self:
-        query = request.scope["query_string"].decode("latin-1")
-        held = urlencode([field for field in fields if field[0] != "csrf_token"])
-        return cls._checked(quote(request.scope["path"]) + (f"?{query}" if query else ""), held)
-
-    @classmethod
-    def posted(cls, form: FormData) -> Self:
-        return cls._checked(str(form.get("then", "")), str(form.get("held", "")))
-
-    @classmethod
-    def _checked(cls, then: str, held: str) -> Self:
-        return cls(then, held if CONSULTATION.fullmatch(then) else "") if OWN_ADDRESS.fullmatch(then) else cls()
-
-    def go(self, request: Request, status: int = 200) -> Response:
-        if not self.held:
-            return redirect(self.then)
-        fields = parse_qsl(self.held, keep_blank_values=True)
-        return render(request, "resume.html", status, then=self.then, fields=fields)
-
-
 def sign_in_page(
-    request: Request, status: int, destination: Destination, *, problem: str = "", notice: str = "", name: str = ""
+    request: Request, status: int, then: object = "/", *, problem: str = "", notice: str = "", name: str = ""
 ) -> Response:
-    return render(request, "sign_in.html", status, destination=destination, problem=problem, notice=notice, name=name)
+    provider = site(request).accounts.provider.settings()
+    shown = {"problem": problem, "notice": notice, "name": name, "provider": provider and provider.title}
+    return render(request, "sign_in.html", status, then=own_address(then), **shown)
+
+
+def begin_session(request: Request, name: str, then: object = "/", seconds: float | None = None) -> Response:
+    """Replace any session of this browser, and lead on. Its CSRF token stays, so that forms in other tabs work."""
+    accounts = site(request).accounts
+    accounts.keys.end_session(request.session.get("key", ""))
+    request.session["key"] = accounts.keys.issue(name, Purpose.SESSION, seconds)
+    request.session.pop("signed_out", None)
+    if "held" in request.session and accounts.held.waiting(name, request.session["held"]):
+        return redirect(f"{RESUME}?{urlencode({'then': own_address(then)})}")
+    return redirect(own_address(then))
+
+
+def filled_in(request: Request, fields: Iterable[tuple[str, object]]) -> tuple[str, HeldForm | None]:
+    """Who filled in a posted form, and the form if it may be offered to her again."""
+    typed = [(name, str(value)) for name, value in fields]
+    author = read_token(request, dict(typed).get(FIELD)).author
+    if not author or request.scope["path"].startswith(NEVER_HELD):
+        return author, None
+    return author, HeldForm(with_query(request.scope["path"], request), [each for each in typed if each[0] != FIELD])
+
+
+def offer_again(request: Request, forms: Iterable[HeldForm], then: str, status: int = 200) -> Response:
+    shown = [(form, unquote(urlsplit(form.address).path).split("/")[1:], dict(form.fields)) for form in forms]
+    return render(request, "resume.html", status, forms=shown, then=own_address(then))
+
+
+@router.get(RESUME)
+def resume(request: Request, then: str = "/") -> Response:
+    key = request.session.get("held")
+    forms = site(request).accounts.held.take(account(request).name, key) if key else []
+    return offer_again(request, forms, then) if forms else redirect(own_address(then))
+
+
+def _interrupted(request: Request, body: bytes) -> Response:
+    if request.method != "POST":
+        notice = SESSION_ENDED if "key" in request.session else ""
+        return sign_in_page(request, 401, with_query(request.scope["path"], request), notice=notice)
+    author, form = filled_in(request, parse_qsl(body.decode("latin-1"), keep_blank_values=True))
+    remedy = "Sign in, and then do it again."
+    if form:
+        request.session["held"] = site(request).accounts.held.hold(author, request.session.get("held"), form)
+        remedy = f"What you entered is kept for {author}, in this browser. Sign in to go on."
+    return sign_in_page(request, 401, page_of(request), notice=f"{SESSION_ENDED} Nothing was changed. {remedy}")
 
 
 async def _ask_to_sign_in(scope: Scope, receive: Receive, send: Send) -> None:
     request = Request(scope, receive)
-    typed = (await request.body()).decode("latin-1")
-    destination = Destination.of(request, parse_qsl(typed, keep_blank_values=True))
-    notices = [SESSION_ENDED] if "key" in request.session or request.method == "POST" else []
-    if destination.held:
-        notices.append("Sign in to go on with the consultation: what you entered is still here.")
-    elif request.method == "POST":
-        notices.append("Nothing was changed. Sign in, and then do it again.")
-    page = sign_in_page(request, 401, destination, notice=" ".join(notices))
+    page = await run_in_threadpool(_interrupted, request, await request.body())
     page.headers["WWW-Authenticate"] = "Bearer"
     await page(scope, receive, send)
 

@@ -6,9 +6,6 @@ from typing import Any, Self
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Template
-from starlette.datastructures import FormData
-from wtforms import Form
-from wtforms.csrf.session import SessionCSRF
 
 from ivfml.families import catalogue
 from ivfml.operations.accounts import Account, Accounts
@@ -18,6 +15,7 @@ from ivfml.operations.server_settings import ServerSettings
 from ivfml.operations.visibility import Visible
 from ivfml.registry.record import PromotionRecord
 from ivfml.reports.page import environment
+from ivfml.web.form_tokens import hidden_field
 from ivfml.web.mlflow_updates import BackgroundSync
 
 LARGEST_FORM = 64 * 2**10
@@ -75,13 +73,6 @@ def standings(request: Request, clinic: str | None = None) -> list[Row]:
     return sorted(rows, key=lambda row: (row.clinic, catalogue.order(row.family)))
 
 
-def csrf_form(request: Request, posted: FormData | None = None) -> Form:
-    # A token lasts until its browser signs out, so a form that was left open still works.
-    secret = site(request).settings.secret.encode()
-    protection = {"csrf_class": SessionCSRF, "csrf_secret": secret, "csrf_time_limit": None}
-    return Form(posted, meta={"csrf": True, "csrf_context": request.session, **protection})
-
-
 class _Titles(dict[str, str]):
     """Of the installed families. The record may also hold models of a plug-in that is gone."""
 
@@ -95,7 +86,7 @@ def render(request: Request, template: str | Template, code: int = 200, /, **val
         "account": request.scope.get("user"),
         "path": request.scope["path"],
         "announcement": request.session.pop("announcement") if "announcement" in request.session else "",
-        "csrf": csrf_form(request).csrf_token,
+        "csrf": hidden_field(request),
         "titles": _Titles((name, catalogue.title(name)) for name in catalogue.names()),
     }
     return HTMLResponse(page.render(shared | values), code)

@@ -36,8 +36,13 @@ class Browsing:
 
     def press(self, page, action, **typed):
         """Posts the form of a page that was opened earlier."""
-        address, fields = next(form for form in Forms(page.text).found if action in form[0])
+        forms = [form for form in Forms(page.text).found if action in form[0]]
+        address, fields = next((form for form in forms if form[0] == action), forms[0])
         return self.post(address, data=fields | typed)
+
+    def follow(self, link):
+        """Signs in by an HTTPS link, as someone without scripts does."""
+        return self.press(self.press(self.get("/sign-in/link"), "/sign-in/link", link=link), "/sign-in")
 
     def enter(self, key):
         return self.press(self.get("/sign-in", params={"key": key}), "/sign-in")

@@ -28,7 +28,7 @@ def routes(site, containing=""):
         (method, route.path.format(**VALUES))
         for route in iter_route_contexts(site.app.routes)
         for method in route.methods - {"HEAD"}
-        if containing in route.path and route.path != "/sign-in"
+        if containing in route.path and not route.path.startswith("/sign-in")
     ]
     assert found
     return found
@@ -59,7 +59,7 @@ def test_a_viewer_reads_everything_and_decides_nothing(site):
     user, software = site.user(role=Role.VIEWER), site.software()
     for method, path in routes(site):
         if method == "GET":
-            assert user.get(path).status_code == 200, path
+            assert user.get(path).status_code == (403 if path.startswith("/people") else 200), path
     for method, path in routes(site, "{action}"):
         assert attempt(software if path.startswith("/api") else user, method, path).status_code == 403, path
     assert "Approve version" not in user.get("/clinics/harbour/models/live_birth").text
@@ -78,13 +78,13 @@ def test_nobody_sees_or_acts_on_another_clinic(site):
     shared = [path for method, path in routes(site) if method == "GET" and (method, path) not in own]
     for path in [*shared, f"/history?on={time.strftime('%Y-%m-%d', time.gmtime())}"]:
         answer = user.get(path)
-        assert answer.status_code == 200
+        assert answer.status_code == (403 if path.startswith("/people") else 200)
         assert "harbour" not in answer.text, path
     assert champion(site) == 1
 
 
 def test_a_form_from_elsewhere_changes_nothing(site):
-    user, other = site.user(), site.user("bea")
+    user, other = site.user(role=Role.ADMINISTRATOR), site.user("bea")
     foreign = re.search(r'name="csrf_token"[^>]*value="([^"]+)"', other.get("/").text)[1]
     for method, path in [*routes(site), ("POST", "/sign-in")]:
         if method == "POST" and path.startswith("/api"):
@@ -217,7 +217,7 @@ def test_an_outage_is_told_without_its_details(site, monkeypatch):
         raise WorkspaceError("No answer from the database at db.internal")
 
     software = site.software()
-    monkeypatch.setattr("ivfml.operations.accounts.Accounts.holder", down)
+    monkeypatch.setattr("ivfml.operations.accounts.keys.Keys.holder", down)
     for path in ("/", "/api/v1/status"):
         answer = software.get(path)
         assert answer.status_code == 503

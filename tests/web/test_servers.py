@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
@@ -16,6 +17,7 @@ import pytest
 
 from infra.certificates import self_signed
 from ivfml.operations.accounts import Accounts
+from ivfml.operations.accounts.provider_settings import RETURN_PATH, SECRET
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.roles import AccountKind, Role
 from ivfml.registry import copying
@@ -25,6 +27,7 @@ from ivfml.services import ports
 from ivfml.services.ports import LOOPBACK
 from tests.platform.postgresql import postgresql
 from tests.web.conftest import Browsing
+from tests.web.glewlwyd import CLIENT_SECRET, Glewlwyd, leave
 from tests.web.network import MODELS, PATIENT
 
 pytestmark = pytest.mark.xdist_group("web")
@@ -36,7 +39,7 @@ PROXY = """
 daemon off; master_process off; pid nginx.pid; error_log error.log;
 events {{}}
 http {{
-  access_log off;
+  access_log access.log;
   client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
   upstream both {{ server 127.0.0.1:{0}; server 127.0.0.1:{1}; }}
   server {{
@@ -88,7 +91,7 @@ class Team:
         copying.copy(OpenWorkspace.open(built).record, self.record)
         self.record.mark_told(mlflow, max(self.record.untold(mlflow)))
         self.accounts = Accounts(self.record.engine)
-        self.variables = os.environ | {"IVFML_RECORD_URL": url, "IVFML_MLFLOW_URI": mlflow}
+        self.variables = os.environ | {"IVFML_RECORD_URL": url, "IVFML_MLFLOW_URI": mlflow, SECRET: CLIENT_SECRET}
 
         with ports.listen(0) as one, ports.listen(0) as two, ports.listen(0) as proxy:
             self.ports = [each.getsockname()[1] for each in (one, two, proxy)]
@@ -112,9 +115,9 @@ class Team:
         browser = Browser(base_url=self.address, verify=trusted, trust_env=False, follow_redirects=True, timeout=60)
         return self.stack.enter_context(browser)
 
-    def user(self, name):
+    def user(self, name, role=Role.REVIEWER):
         browser = self.browser()
-        assert browser.enter(self.accounts.add(name, AccountKind.USER, Role.REVIEWER, None)).is_success
+        assert browser.follow(self.accounts.add(name, AccountKind.USER, role, None)).is_success
         return browser
 
     def software(self, name, server):
@@ -139,8 +142,12 @@ def at_once(*calls):
 
 def test_a_printed_link_signs_in_through_the_proxy_at_both_servers(team):
     link, browser = team.run("users", "add", "ann", "--all-clinics"), team.browser()
-    assert link.startswith(f"{team.address}/sign-in?key=")
-    entered = browser.press(browser.get(link), "/sign-in")
+    assert link.startswith(f"{team.address}/sign-in/link#")
+    assert browser.get(link).status_code == 200
+    entered = browser.follow(link)
+    logged = (team.home / "access.log").read_text()
+    assert "/sign-in/link" in logged
+    assert link.partition("#")[2] not in logged
     assert entered.url == f"{team.address}/"
     assert {"secure", "httponly"} <= set(entered.history[0].headers["set-cookie"].split("; "))
     pages = [browser.get("/reviews") for _ in range(4)]
@@ -218,6 +225,50 @@ def test_a_double_click_that_reaches_both_servers_is_one_decision(team):
     answers = at_once(*[lambda: user.press(page, "/reject", reason="Twice")] * 2)
     assert [answer.status_code for answer in answers] == [200, 200]
     assert len(team.record.decisions(*model)) == len(before) + 1
+
+
+def test_a_double_click_on_set_password_that_reaches_both_servers_succeeds(team):
+    user, twin = team.user("fay"), team.browser()
+    page = user.get("/account")
+    twin.cookies.update(user.cookies)
+    clicks = [partial(each.press, page, "/account", password=PASSWORD, again=PASSWORD) for each in (user, twin)]
+    assert ["Your password is set" in answer.text for answer in at_once(*clicks)] == [True, True]
+
+
+def test_a_decision_that_one_server_held_is_made_at_either(team):
+    user, model = team.user("gil"), ("harbour", "next_cycle")
+    page, before = user.get("/clinics/harbour/models/next_cycle"), team.record.decisions(*model)
+    link = team.accounts.reset("gil")
+    assert user.press(page, "/reject", reason="Held over").status_code == 401
+    assert team.record.decisions(*model) == before
+    user.press(user.follow(link), "/reject")
+    assert [(each.actor, each.reason) for each in team.record.decisions(*model)[len(before) :]] == [
+        ("gil", "Held over")
+    ]
+
+
+def test_of_two_administrators_who_remove_each_other_one_stays(team):
+    hal, ida = (team.user(name, Role.ADMINISTRATOR) for name in ("hal", "ida"))
+    for user in (hal, ida):
+        user.submit("/account", password=PASSWORD, again=PASSWORD)
+    pages = [(user, user.get(f"/people/person?name={other}")) for user, other in ((hal, "ida"), (ida, "hal"))]
+    at_once(*(partial(user.press, page, "/remove") for user, page in pages))
+    assert sorted(user.get("/people").status_code for user in (hal, ida)) == [200, 401]
+
+
+def test_a_sign_in_at_the_provider_begins_at_one_server_and_ends_at_the_other(team, tmp_path):
+    with Glewlwyd(tmp_path, team.address + RETURN_PATH) as provider:
+        provider.employ("joy", "directors")
+        (tmp_path / "provider.yaml").write_text(provider.settings())
+        team.run("users", "provider", tmp_path / "provider.yaml")
+        browser, servers = team.browser(), []
+        browser.event_hooks["response"] = [lambda answer: servers.append(answer.headers["x-upstream"])]
+        assert browser.get(provider.answer("joy", leave(browser))).url.path == "/"
+    _, began, ended, _ = servers
+    assert began != ended
+    assert {browser.get("/reviews").status_code for _ in range(2)} == {200}
+    team.run("users", "provider", "--off")
+    assert {browser.get("/reviews").status_code for _ in range(2)} == {401}
 
 
 def test_a_locked_table_does_not_hold_predictions(team):

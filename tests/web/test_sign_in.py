@@ -3,11 +3,13 @@ import time
 import pytest
 
 from ivfml.errors import UsageError
-from ivfml.operations.accounts import ACCOUNTS, site_address
+from ivfml.operations.accounts.granting import site_address
+from ivfml.operations.accounts.tables import ACCOUNTS
 from ivfml.operations.roles import AccountKind, Role
 from ivfml.operations.server_settings import ServerSettings
 from tests.web.conftest import Forms, Site
 from tests.web.network import PATIENT
+from tests.web.test_access import routes
 
 pytestmark = pytest.mark.xdist_group("web")
 
@@ -81,14 +83,85 @@ def test_an_ended_session_is_explained_and_leads_back_with_its_query(site, ann, 
     assert ann.press(asked, "/sign-in", **ANN).url.query == b"on=2026-01-02"
 
 
-def test_a_decision_after_the_session_is_not_made_and_leads_back_to_its_page(site, ann, wait):
+def test_a_decision_after_the_session_waits_with_its_reason_for_one_press(site, ann, wait):
     page = ann.get(MODEL)
     wait(13)
-    asked = ann.press(page, "/approve")
+    asked = ann.press(page, "/approve", reason="Agreed in Zoë's meeting")
     assert "Nothing was changed" in asked.text
     back = ann.press(asked, "/sign-in", **ANN)
-    assert (back.status_code, back.url.path) == (200, MODEL)
+    assert "Agreed in Zoë" in back.text
     assert site.workspace.record.champion("harbour", "live_birth") == 1
+    assert ann.press(back, "/approve").status_code == 200
+    made = site.workspace.record.decisions("harbour", "live_birth")[-1]
+    assert (made.champion, made.actor, made.reason) == (2, "ann", "Agreed in Zoë's meeting")
+
+
+def test_no_form_leads_to_a_missing_page_after_signing_in(site, ann, wait):
+    token = Forms(ann.get("/").text).found[0][1]
+    wait(13)
+    posted = [path for method, path in routes(site) if method == "POST" and not path.startswith(("/api", "/sign-out"))]
+    pages = {path: Forms(site.stranger().post(path, data=token).text).found[-1][1]["then"] for path in posted}
+    assert pages["/clinics/harbour/alerts/0a1b2c3d"].endswith("/alerts")
+    administrator = site.user("root", Role.ADMINISTRATOR)
+    for path, page in pages.items():
+        assert administrator.get(page).status_code == administrator.get(path).status_code == 200, path
+
+
+def test_a_note_survives_signing_in_by_link(site, ann, wait):
+    token, alert = Forms(ann.get("/").text).found[0][1], "/clinics/harbour/alerts/0a1b2c3d"
+    wait(13)
+    ann.post(alert, data=token | {"note": "The lab is looking"})
+    address, fields = Forms(ann.enter(site.accounts.reset("ann")).text).found[-1]
+    assert (address, fields["note"]) == (alert, "The lab is looking")
+    wait(0.1)
+    assert "The lab is looking" not in ann.get("/resume").text
+
+
+@pytest.mark.parametrize("cookie_lost", [False, True])
+def test_a_held_form_is_for_its_author_in_its_browser_alone(site, ann, wait, cookie_lost):
+    site.user("bea").submit("/account", password=PASSWORD, again=PASSWORD)
+    form = Forms(ann.get("/").text).found[0][1] | {"referral": "Planted"}
+    wait(13)
+    if cookie_lost:
+        ann.cookies.clear()
+    asked = ann.post(CONSULTATION, data=form)
+    shown = [asked, ann.press(asked, "/sign-in", name="bea", password=PASSWORD), ann.get("/resume")]
+    shown.append(site.stranger().submit("/sign-in", **ANN, then="/resume"))
+    assert not any("Planted" in page.text for page in shown)
+    assert b"Planted" not in (site.workspace.state / "record.db").read_bytes()
+    assert "Planted" in ann.enter(site.accounts.invite_again("ann")).text
+
+
+def test_a_password_is_never_held(site, ann, wait):
+    page = ann.get("/account")
+    wait(13)
+    asked = ann.press(page, "/account", current=PASSWORD, password="another long one", again="another long one")
+    assert "another long one" not in asked.text + ann.press(asked, "/sign-in", **ANN).text
+
+
+def test_a_double_click_on_set_password_succeeds_twice(site, wait):
+    user, other = site.user(), site.stranger()
+    other.enter(site.accounts.invite_again("ann"))
+    for typed, news in (({}, "is set"), ({"current": PASSWORD}, "is changed")):
+        new = PASSWORD * (1 + len(typed))
+        page, dropped = user.get("/account"), site.stranger()
+        dropped.cookies.update(user.cookies)
+        before = site.stranger()
+        before.cookies.update(user.cookies)
+        for click in (dropped, user):
+            assert news in click.press(page, "/account", password=new, again=new, **typed).text
+        assert other.get("/").status_code == 401
+        wait(0.01)
+        assert [each.get("/").status_code for each in (user, dropped, before)] == [200, 200, 401]
+        assert site.accounts.with_password("ann", new)
+
+
+def test_a_curly_apostrophe_is_the_straight_one(site):
+    curly = "Orla O\N{RIGHT SINGLE QUOTATION MARK}Neill"
+    site.user(curly).submit("/account", password=PASSWORD, again=PASSWORD)
+    assert [user.name for user in site.accounts.all(AccountKind.USER)] == ["Orla O'Neill"]
+    for name in (curly, "orla o'neill"):
+        assert site.stranger().submit("/sign-in", name=name, password=PASSWORD).status_code == 200
 
 
 def test_signing_out_after_the_session_signs_out(ann, wait):
