@@ -23,6 +23,8 @@ bind_address="127.0.0.1"
 external_url="{address}"
 login_url="login.html"
 api_prefix="api"
+static_files_path="{home}/pages"
+static_files_mime_types=({{ extension=".html"; mime_type="text/html"; }})
 log_mode="file"
 log_level="INFO"
 log_file="{home}/glewlwyd.log"
@@ -47,6 +49,8 @@ class Glewlwyd:
         self.home, self.address, self.return_to = home, f"http://{LOOPBACK}:{self.port}", return_to
         self.issuer, self.known = f"{self.address}/api/oidc", set()
         (home / "glewlwyd.conf").write_text(CONFIGURATION.format(port=self.port, address=self.address, home=home))
+        (home / "pages").mkdir()
+        (home / "pages" / "login.html").write_text("<p>Who are you?</p>")
         groups = json.dumps({"multiple": True, "read": True, "write": True})
         with closing(sqlite3.connect(home / "glewlwyd.db")) as database, database:
             database.executescript(f"BEGIN; {SCHEMA.read_text()}; COMMIT;")
@@ -119,6 +123,9 @@ class Glewlwyd:
             "cert": key.as_pem(private=False).decode(),
             "auth-type-code-enabled": True,
             "auth-type-refresh-enabled": True,
+            "access-token-duration": 3600,
+            "refresh-token-duration": 3600,
+            "code-duration": 600,
             "pkce-allowed": True,
             "pkce-required": True,
             "name-claim": "mandatory",
