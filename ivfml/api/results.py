@@ -10,9 +10,11 @@ import pandas as pd
 
 from ivfml.api.arguments import Location, as_path
 from ivfml.api.frames import frame_of
+from ivfml.api.opened import warn
 from ivfml.data import quality
 from ivfml.data.export import Export
 from ivfml.data.read.frames import recorded
+from ivfml.data.schema import COLUMNS
 from ivfml.errors import ExportRefusedError
 from ivfml.exhibits import Section, Table
 from ivfml.operations.analysing import Analysis
@@ -113,7 +115,13 @@ class CheckedExport(QualityReport):
 
     @property
     def cycles(self) -> pd.DataFrame:
-        """The accepted rows, in native columns. Raises `ExportRefusedError` if the export is refused."""
+        """The accepted rows, in native columns. An export that was read and refused has none, and warns of why.
+
+        Raises `ExportRefusedError` if its rows could not be read.
+        """
+        if self._export is None and not self._found.stopped_early:
+            warn([f"The export is refused, so no row is accepted. {' '.join(self.refusals)}"])
+            return pd.DataFrame(columns=list(COLUMNS))
         export = self._accepted()
         return recorded(export, export.cycles)
 

@@ -41,10 +41,10 @@ def believe(export: Export) -> Export:
     """The export with its `habits`, and with each column blank, good news and bad, where it cannot be believed."""
     # An export that is cut back to an earlier day still lacks what was blanked in it.
     habits = [habit for habit in export.habits if habit.blanked and habit.first <= export.as_of]
-    habits += [*_in_signs(export), *_in_laboratory(export)]
+    habits += [*_in_signs(export), *_in_laboratory(export), *_joined([*_in_transfers(export)])]
     export = replace(export, habits=tuple(habits))
     cycles, blanked = export.cycles, {}
-    for name in {habit.column for habit in habits if habit.blanked}:
+    for name in {name for habit in habits for name in habit.hides}:
         dates = transfer_dates(cycles) if name in DUE_DAYS else cycles["cycle_date"]
         kept = export.believed([name], dates)
         blanked[name] = cycles[name].where(kept | (cycles["embryos_transferred"] == 0) if name in DUE_DAYS else kept)
@@ -156,13 +156,37 @@ def _in_laboratory(export: Export) -> Iterator[Habit]:
     # Embryos that are thawed were frozen, whatever the column has always said.
     thawed = min((~fresh).sum() / max(fresh.sum(), 1), 1) / 4
     for name, rows, least in (
-        ("oocytes", own_eggs, 0.0),
+        *((name, own_eggs, 0.0) for name in ("amh", "afc", "oocytes")),
         ("fertilized", for_embryos & (cycles["oocytes"] != 0), 0.0),
         ("embryos_frozen", for_embryos, thawed),
     ):
         if name in export.columns and (rows := np.asarray(rows)).any():
             column = _Column(name, _days(cycles["cycle_date"])[rows], success(cycles, name)[rows], ~fresh[rows])
             yield from (column.habit(HabitCode.NO_SUCCESS, run, "") for run, _, _ in _dry_spells(column, least))
+
+
+def _in_transfers(export: Export) -> Iterator[Habit]:
+    """Periods with next to no transfer. A clinic may stop its fresh transfers, but it then freezes those embryos."""
+    cycles = export.cycles
+    frozen = (cycles["cycle_type"] == "frozen").to_numpy(dtype=bool)
+    days, news = _days(cycles["cycle_date"]), success(cycles, "embryos_transferred")
+    stored = success(cycles, "embryos_frozen")
+    for kind, rows in (("frozen", frozen), ("fresh", ~frozen & ~only_froze_eggs(cycles) & ~np.isnan(stored))):
+        if not (news[rows] == 1).any():
+            continue
+        column = _Column("embryos_transferred", days[rows], news[rows], frozen[rows])
+        for run, _, _ in _dry_spells(column):
+            if kind == "frozen" or _froze_no_more(column, stored[rows] == 0, run):
+                yield column.habit(HabitCode.NO_SUCCESS, run, kind)
+
+
+def _froze_no_more(transfers: _Column, none_frozen: Mask, run: Mask) -> bool:
+    """Whether retrievals that froze nothing are as common as ever. Freezing all leaves only those with no embryo."""
+    usual = transfers.usual(none_frozen, transfers.entered, run, -1)
+    no_embryo = transfers.usual(none_frozen & transfers.zero, transfers.entered, run, 1)
+    if usual is None or no_embryo is None or usual <= no_embryo:
+        return False
+    return bool(_evidence(none_frozen[run], (usual + no_embryo) / 2, usual).sum() > 0)
 
 
 def _in_signs(export: Export) -> Iterator[Habit]:
@@ -297,6 +321,7 @@ def _joined(habits: list[Habit]) -> list[Habit]:
                 first=min(each.first for each in group),
                 last=max(each.last for each in group),
                 ongoing=any(each.ongoing for each in group),
+                cycle_type="" if {each.cycle_type for each in group} >= {"fresh", "frozen"} else group[0].cycle_type,
             )
         )
     return joined

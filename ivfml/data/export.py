@@ -37,14 +37,14 @@ class Export:
         """False for dates on which, or within `months` after which, one of these columns was blanked."""
         kept = pd.Series(True, index=dates.index)
         for habit in self.habits:
-            if habit.blanked and habit.column in columns:
+            if any(name in columns for name in habit.hides):
                 first = pd.Timestamp(habit.first) - pd.DateOffset(months=months)
                 kept &= ~dates.between(first, pd.Timestamp(habit.last))
         return kept
 
     def believed_until(self, columns: Collection[str]) -> pd.Timestamp:
         """The day before a habit began that still blanks one of these columns. Without one, the export's date."""
-        began = [each.first for each in self.habits if each.blanked and each.ongoing and each.column in columns]
+        began = [each.first for each in self.habits if each.ongoing and any(name in columns for name in each.hides)]
         return pd.Timestamp(min(began)) - pd.Timedelta(days=1) if began else pd.Timestamp(self.as_of)
 
     def representative(self, dates: pd.Series) -> pd.Series:

@@ -20,6 +20,9 @@ _SHOWS = {
     HabitCode.UNTESTED: "is {zero} for many transfers that have no result of a pregnancy test",
 }
 
+_FOLLOW_A_TRANSFER = ("embryos_frozen", "hcg14", "pregnancy", "heartbeats", "live_births")
+"""Where transfers are not entered, these say nothing of how many embryos there were, or of how they did."""
+
 
 @dataclass(frozen=True)
 class Habit:
@@ -34,6 +37,13 @@ class Habit:
     """False where the records cannot tell a habit from a real change. The values then stay, for a person to judge."""
     cycle_type: str = ""
     """The only kind of cycle that shows it, if there is one. The period is blanked for every kind."""
+
+    @property
+    def hides(self) -> tuple[str, ...]:
+        """The columns that are blanked for its period."""
+        if not self.blanked:
+            return ()
+        return _FOLLOW_A_TRANSFER if self.column == "embryos_transferred" else (self.column,)
 
     @property
     def finding(self) -> str:

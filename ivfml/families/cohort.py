@@ -110,8 +110,8 @@ def build_cohort(family: Family, export: Export, options: Options) -> Cohort:
 
 def _refuse_long_habits(family: Family, export: Export) -> None:
     for habit in export.habits:
-        lasting = habit.blanked and habit.ongoing and habit.last - habit.first > _LONGEST_HABIT
-        if lasting and habit.column in _read_from(family)[0]:
+        lasting = habit.ongoing and habit.last - habit.first > _LONGEST_HABIT
+        if lasting and {*habit.hides} & {*_read_from(family)[0]}:
             raise NotApplicableError(
                 f"The outcome of {family.name} has not been believable for years. {habit.finding} "
                 "Enter the results, or leave them blank."

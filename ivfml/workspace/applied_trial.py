@@ -8,10 +8,12 @@ from dulwich.repo import Repo
 
 from ivfml.errors import WorkspaceError
 from ivfml.workspace import git
-from ivfml.workspace.folder import METRICS
+from ivfml.workspace.folder import EXPORTS, METRICS
 
 _APPLIED = Ref(b"refs/exps/exec/EXEC_APPLY")
 """DVC leaves this at the trial that it last applied."""
+_APPLIED_TO = Ref(b"refs/exps/apply/ORIG_HEAD")
+"""And this at the commit that was checked out then."""
 
 
 def outdated(root: Path) -> list[str]:
@@ -27,9 +29,24 @@ def settle(root: Path) -> None:
             f"{both} has changed since the trial was run, and `dvc exp apply` undid that: see `git diff HEAD {both}`. "
             f"Write back what should stay or, to keep it as it is, run `git commit {both}`."
         )
+    if before := _committed_over(root):
+        raise WorkspaceError(
+            "`dvc exp apply` brought back earlier exports, and they were committed. To get the later ones again, run "
+            f"`git restore --source {before} --staged --worktree {EXPORTS}`, `git commit` and `dvc checkout`."
+        )
     with Repo(root) as repo:
         if _APPLIED in repo.refs:
             del repo.refs[_APPLIED]
+
+
+def _committed_over(root: Path) -> str:
+    """The commit that had later exports, if the trial's have been committed in their place. Otherwise empty."""
+    with Repo(root) as repo:
+        if _APPLIED not in repo.refs or _APPLIED_TO not in repo.refs:
+            return ""
+        trial, before = (parse_commit(repo, each).id.decode() for each in (_APPLIED, _APPLIED_TO))
+    tried, had, now = (git.read(root, each, [f"{EXPORTS}/"])[1] for each in (trial, before, "HEAD"))
+    return before[:8] if any(had[path] != now.get(path) == tried.get(path) for path in had) else ""
 
 
 def _gone_back(root: Path) -> dict[str, bool]:

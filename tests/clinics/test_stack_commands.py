@@ -60,6 +60,22 @@ def test_applying_an_older_trial_keeps_its_settings_and_the_exports_since(root):
     assert [path.read_text() for path in sorted(root.glob("exports/*/data/*.csv"))] == ["third", "new"]
 
 
+@pytest.mark.slow
+def test_an_older_export_that_was_committed_with_a_trial_is_not_built_on(root):
+    save_trial(root)
+    add(root, "second", name="later.csv")
+    dvc(root, "exp", "apply", "tried")
+    run(root, "git", "commit", "-am", "Keep the trial")
+    with pytest.raises(WorkspaceError, match="brought back earlier exports") as refused:
+        add(root, "third")
+    restore, commit, checkout = (each.split() for each in str(refused.value).split("`")[3::2])
+    run(root, *restore)
+    run(root, *commit, "-m", "Restore")
+    dvc(root, *checkout[1:])
+    changes.commit_settings(root)
+    assert (held(root), Snapshot.at(root).params.seed) == ({"harbour": "second"}, 1)
+
+
 def test_applying_an_older_trial_does_not_silently_share_a_clinic_again(root):
     save_trial(root)
     (root / "params.yaml").write_text("clinics: {harbour: {share: false}}\n")

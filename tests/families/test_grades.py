@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ivfml import check
 from ivfml.data.grades import score as grade_score
 from ivfml.data.grades import spell
 from ivfml.data.layouts.layout import load_layout
@@ -89,3 +90,20 @@ def test_a_clinic_that_grades_in_words_uses_the_letters_and_says_so():
     assert table["p_live_birth"][0] == table["p_live_birth"][1]
     assert ["letters_only" in codes for codes in table["flag_codes"]] == [False, True, False]
     assert table["reason_code"][2] == "outside_data"
+
+
+def test_a_column_of_counts_that_all_end_in_c_is_not_read_as_poor_embryos():
+    rows = [PATIENT | {"embryo_day": 3, "embryo1_grade": f"{cells}c"} for cells in (6, 7, 8, 8, 10) * 2]
+    patients = patients_from(rows)
+    assert patients.cycles["embryo1_grade"].isna().all()
+    assert "eight cells" in patients.faults[0][0].text
+    lettered = patients_from([*rows, rows[0] | {"embryo1_grade": "8a"}])
+    assert lettered.cycles["embryo1_grade"].tolist()[-2:] == ["10C", "8A"]
+
+
+def test_an_exports_grade_of_another_day_is_not_learnt_from():
+    table = simulate(Clinic(patients=150)).table()
+    first, second = table.query("embryo_day == 5 and embryos_transferred == 1").index[:2]
+    table["embryo1_grade"] = table["embryo1_grade"].astype(object)
+    table.loc[[first, second], "embryo1_grade"] = ["D3 8A", "D5 4AB"]
+    assert check(table).cycles["embryo1_grade"][[first, second]].fillna("").tolist() == ["", "4AB"]

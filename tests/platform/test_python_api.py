@@ -126,6 +126,8 @@ def test_a_frame_typed_in_any_way_reads_as_its_file(tmp_path):
     categorical = typed.convert_dtypes().astype({"cycle_type": "category"}).set_index("cycle_id")
     for frame in (table, zoned, categorical, [typed.head(50), typed.tail(-50).astype(object)], expected):
         pd.testing.assert_frame_equal(check(frame).cycles, expected)
+    with pytest.warns(IvfmlWarning, match="no row is accepted. bmi"):
+        assert check(table.assign(bmi=table["bmi"] * 2.2)).cycles["bmi"].empty
     refused = check(table.drop(columns="age"))
     assert refused.problems.query("action == 'refuse'")["column"].to_list() == ["age"]
     with pytest.raises(ExportRefusedError, match="age"):

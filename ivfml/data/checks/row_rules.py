@@ -108,12 +108,13 @@ STAGE_OF_ITS_DAY = Rule(
 )
 GRADED_ON_ITS_DAY = Rule(
     "graded_on_its_day",
-    Handling.WARN,
+    Handling.BLANK,
     ("embryo_day",),
     "the grade names another day",
     _COMPARE,
     lambda draft: where(known(draft["embryo_day"]), _graded_on_another_day(draft)),
     needs=GRADES[:1],
+    blanks=GRADES,
 )
 ROW_RULES = (
     Rule(

@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivfml.arrays import Floats
-from ivfml.data.grades import ONE_LETTER, on_day
+from ivfml.data.grades import CLEAVAGE, ONE_LETTER, on_day, parts
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.read.cells import TEXT, Fault, Values
 from ivfml.data.schema import GRADES
+
+_TOO_MANY_ALIKE = 10
 
 
 def move_days(draft: Draft) -> None:
@@ -21,6 +23,7 @@ def move_days(draft: Draft) -> None:
         draft.values["embryo_day"] = day.where(day.filled, Values(days)) if day else Values(days)
     for name in filter(draft.values.__contains__, GRADES):
         draft.values[name] = _staged(draft.values[name], draft)
+    _doubt_grade_c(draft)
     if stated:
         agreed = pa.array(np.any([days == draft["embryo_day"] for days in stated.values()], axis=0))
         for name in stated:
@@ -38,6 +41,18 @@ def _staged(grades: Values, draft: Draft) -> Values:
     staged = replace(grades, data=pc.replace_with_mask(grades.data, pa.array(doubtful), pa.array(read, TEXT)))
     undated = doubtful & np.isnan(days) & ~grades.passes(lambda grade: "CELL" in grade)
     return staged.where(~undated, Values(pa.nulls(len(days), TEXT), undated * np.int8(Fault.CELLS_OR_EXPANSION)))
+
+
+def _doubt_grade_c(draft: Draft) -> None:
+    """Some laboratories write 8c for eight cells. None transfers only embryos of grade C."""
+    columns = {name: draft.values[name] for name in GRADES if name in draft.values}
+    counted = {name: each.passes(lambda grade: parts(grade).stage == CLEAVAGE) for name, each in columns.items()}
+    if sum(map(np.count_nonzero, counted.values())) < _TOO_MANY_ALIKE:
+        return
+    if all(columns[name].passes(lambda grade: grade.endswith("C"))[rows].all() for name, rows in counted.items()):
+        for name, rows in counted.items():
+            unreadable = Values(pa.nulls(len(rows), TEXT), rows * np.int8(Fault.CELLS_OR_GRADE_C))
+            draft.values[name] = columns[name].where(~rows, unreadable)
 
 
 def days_in_grades(draft: Draft) -> dict[str, Floats]:

@@ -57,6 +57,10 @@ def explain_fault(fault: Fault, column: Column) -> tuple[str, str]:
             "Export it again with dates as year-month-day.",
         ),
         Fault.UNKNOWN_CODE: (f"not {accepted(column)}", "Correct it, or translate it under `codes` in a layout file."),
+        Fault.CELLS_OR_GRADE_C: (
+            "every count of cells ends in C, so 8c may mean eight cells and not grade C",
+            "Write each grade after its count, as in 8B. Or translate them, or leave them blank, under `codes`.",
+        ),
         Fault.CELLS_OR_EXPANSION: (
             "a grade such as 4B could be four cells or a blastocyst's expansion",
             "Give embryo_day, or write it as 4-cell B or 4BB.",

@@ -45,6 +45,7 @@ class Fault(IntEnum):
     MIXED_DATES = 13
     CELLS_OR_EXPANSION = 14
     NOT_EMBRYOS = 15
+    CELLS_OR_GRADE_C = 16
 
 
 class Coded(NamedTuple):

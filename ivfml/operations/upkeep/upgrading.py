@@ -2,6 +2,7 @@
 
 from ivfml.frozen import Frozen
 from ivfml.models.model import Model
+from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry import schema
 from ivfml.training.report import TrainingReport
@@ -27,6 +28,8 @@ def upgrade(workspace: OpenWorkspace) -> Upgraded:
             migrated = True
     # Copy every model again, since an earlier release may have saved it to MLflow in another way.
     workspace.mlflow.catch_up(everything=True)
+    # An earlier release may have counted an indicator by another definition.
+    stored_totals.up_to_date(workspace)
     opened = 0
     for standing in workspace.record.standings():
         for number in standing.versions:
