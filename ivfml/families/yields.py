@@ -1,4 +1,4 @@
-"""Fits the number of eggs or of embryos that a retrieval yields. See docs/methods/oocyte-yield.md."""
+"""Fits the number of eggs or of embryos that a retrieval yields. See docs/methods/families.md."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

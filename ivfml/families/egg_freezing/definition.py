@@ -1,4 +1,4 @@
-"""A birth from a given number of a patient's own frozen eggs. See docs/methods/egg-freezing.md."""
+"""A birth from a given number of a patient's own frozen eggs. See docs/methods/families.md."""
 
 from ivfml.data.notices import Code
 from ivfml.data.outcome import BIRTH

@@ -1,4 +1,4 @@
-"""How many babies from these embryos in this patient? See docs/methods/embryo-uterus.md."""
+"""How many babies from these embryos in this patient? See docs/methods/families.md."""
 
 from ivfml.families.embryo_uterus.options import EmbryoUterusOptions
 from ivfml.families.entry import ONE_EMBRYO_OR_TWO, Entry

@@ -1,4 +1,4 @@
-"""How many babies from these embryos in this patient? See docs/methods/embryo-uterus.md."""
+"""How many babies from these embryos in this patient? See docs/methods/families.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

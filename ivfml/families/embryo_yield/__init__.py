@@ -1,4 +1,4 @@
-"""The number of usable embryos from a retrieval. See docs/methods/embryo-yield.md."""
+"""The number of usable embryos from a retrieval. See docs/methods/families.md."""
 
 from ivfml.families.entry import Entry, Topic
 

@@ -1,4 +1,4 @@
-"""The number of usable embryos from a retrieval. See docs/methods/embryo-yield.md."""
+"""The number of usable embryos from a retrieval. See docs/methods/families.md."""
 
 from dataclasses import replace
 from functools import partial

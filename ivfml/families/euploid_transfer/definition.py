@@ -1,4 +1,4 @@
-"""A birth from the transfer of one euploid embryo. See docs/methods/euploid.md."""
+"""A birth from the transfer of one euploid embryo. See docs/methods/families.md."""
 
 from ivfml.data.outcome import BIRTH
 from ivfml.data.schema import GRADES, Moment

@@ -1,4 +1,4 @@
-"""The number of euploid embryos from a retrieval with genetic testing. See docs/methods/euploid.md."""
+"""The number of euploid embryos from a retrieval with genetic testing. See docs/methods/families.md."""
 
 from ivfml.families.entry import Entry, Topic
 

@@ -1,4 +1,4 @@
-"""A birth from this retrieval, frozen transfers included. See docs/methods/live-birth.md."""
+"""A birth from this retrieval, frozen transfers included. See docs/methods/families.md."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A birth from this transfer, given earlier attempts. See docs/methods/multi-cycle.md."""
+"""A birth from this transfer, given earlier attempts. See docs/methods/families.md."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

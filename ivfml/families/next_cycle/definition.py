@@ -1,4 +1,4 @@
-"""After a failed retrieval, a birth from the next. See docs/methods/next-cycle.md."""
+"""After a failed retrieval, a birth from the next. See docs/methods/families.md."""
 
 from collections.abc import Sequence
 from dataclasses import replace

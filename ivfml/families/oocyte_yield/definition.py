@@ -1,4 +1,4 @@
-"""The number of eggs from a retrieval, before treatment. See docs/methods/oocyte-yield.md."""
+"""The number of eggs from a retrieval, before treatment. See docs/methods/families.md."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""A birth within one, two or three retrievals, before treatment. See docs/methods/pre-treatment.md."""
+"""A birth within one, two or three retrievals, before treatment. See docs/methods/families.md."""
 
 from ivfml.families.entry import Entry, Topic
 from ivfml.families.pre_treatment.options import PreTreatmentOptions

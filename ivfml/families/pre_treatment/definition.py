@@ -1,4 +1,4 @@
-"""A birth within one, two or three retrievals, before treatment. See docs/methods/pre-treatment.md."""
+"""A birth within one, two or three retrievals, before treatment. See docs/methods/families.md."""
 
 from collections.abc import Sequence
 
