@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from ivfml import Workspace
 from ivfml.cli.users import users
 from ivfml.data.read.source import Source
 from ivfml.errors import UsageError
@@ -173,6 +174,21 @@ def test_the_commands_do_the_same(site, run, tmp_path):
     (tmp_path / "provider.yaml").write_text(PROVIDER)
     assert ISSUER in run("provider", tmp_path / "provider.yaml")
     assert "No provider" in run("provider", "--off")
+
+
+def test_python_does_the_same(site, tmp_path):
+    workspace = Workspace(site.root)
+    invited = workspace.invite_users(pd.DataFrame({"name": ["ann", "bea"], "clinics": ["harbour", None]}), "meadow")
+    assert invited["outcome"].to_list() == ["invited", "invited"]
+    site.stranger().enter(workspace.resend_invitation("ann").partition("=")[2])
+    workspace.change_user("bea", role="reviewer")
+    assert workspace.accounts()[["role", "clinics", "status"]].to_numpy().tolist() == [
+        ["viewer", ("harbour",), "joined"],
+        ["reviewer", ("meadow",), "invited"],
+    ]
+    (tmp_path / "provider.yaml").write_text(PROVIDER)
+    workspace.use_provider(tmp_path / "provider.yaml")
+    assert "Sign in with your work account" in site.stranger().get("/").text
 
 
 def test_an_https_link_keeps_its_key_out_of_every_address(site):
