@@ -61,7 +61,10 @@ def filled_in(request: Request, fields: Iterable[tuple[str, object]]) -> tuple[s
 
 
 def offer_again(request: Request, forms: Iterable[HeldForm], then: str, status: int = 200) -> Response:
-    shown = [(form, unquote(urlsplit(form.address).path).split("/")[1:], dict(form.fields)) for form in forms]
+    shown = []
+    for form in forms:
+        address = urlsplit(form.address)
+        shown.append((form, unquote(address.path).split("/")[1:], dict(parse_qsl(address.query) + form.fields)))
     return render(request, "resume.html", status, forms=shown, then=own_address(then))
 
 

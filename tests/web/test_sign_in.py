@@ -132,6 +132,13 @@ def test_a_held_form_is_for_its_author_in_its_browser_alone(site, ann, wait, coo
     assert "Planted" in ann.enter(site.accounts.invite_again("ann")).text
 
 
+@pytest.mark.parametrize("address", [f"{MODEL}/reject", "/clinics/harbour/review?decision=reject"])
+def test_a_held_decision_says_which_it_is(ann, wait, address):
+    token = Forms(ann.get("/").text).found[0][1]
+    wait(13)
+    assert "Reject at harbour" in ann.press(ann.post(address, data=token), "/sign-in", **ANN).text
+
+
 def test_a_password_is_never_held(site, ann, wait):
     page = ann.get("/account")
     wait(13)
