@@ -3,19 +3,18 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 LINKS := ivfml/expectations ivfml/flows ivfml/tasks
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-QUICK := tests/data tests/expectations tests/promotion tests/reports tests/simulate tests/validation
-
-.PHONY: demo test quick lint install bench versions
+.PHONY: demo test slow lint install bench versions
 
 demo: install
 	$(BIN)/ivfml demo ivfml-demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
 
-quick: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(QUICK)
+slow: install
+	$(PYTEST) -m slow
 
 lint: install $(LINKS)
 	$(BIN)/ruff check .

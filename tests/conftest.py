@@ -1,12 +1,15 @@
-"""The test processes get the settings with which the command spares itself idle threads and collections."""
+"""The test processes get the command's own settings: offline, and spared idle threads and collections."""
 
 import gc
 
 from ivfml import environment
 from ivfml.startup import collect_seldom
 
+environment.go_offline()
 environment.update({"OPENBLAS_NUM_THREADS": "1"})
 collect_seldom()
+
+pytest_plugins = ["tests.platform.workspaces"]
 
 
 def pytest_collection_finish():

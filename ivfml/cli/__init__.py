@@ -5,6 +5,8 @@ import io
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ivfml import environment
@@ -33,10 +35,21 @@ def main() -> None:
         # LightGBM imports scikit-learn where it can. Scoring never uses it, and it would take half of the time.
         sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     try:
-        from ivfml.cli.app import app
+        with telling_errors():
+            from ivfml.cli.app import app
 
-        _skip_other_commands(app, sys.argv[1:])
-        app(prog_name="ivfml")
+            _skip_other_commands(app, sys.argv[1:])
+            app(prog_name="ivfml")
+    finally:
+        # Collecting the libraries' millions of objects on the way out takes seconds and frees nothing of use.
+        gc.freeze()
+
+
+@contextmanager
+def telling_errors() -> Iterator[None]:
+    """Turn whatever a command raises into one line and an exit code."""
+    try:
+        yield
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
@@ -44,9 +57,6 @@ def main() -> None:
 
         err.print(f"Error: {describe(error)}", style="red", soft_wrap=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
-    finally:
-        # Collecting the libraries' millions of objects on the way out takes seconds and frees nothing of use.
-        gc.freeze()
 
 
 def _skip_other_commands(app: "Typer", arguments: list[str]) -> None:

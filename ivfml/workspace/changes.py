@@ -209,7 +209,7 @@ def writing(root: Path) -> Iterator[Path]:
             # Git's own locks outlive a killed process.
             git.unlock(root)
         git.join_index(root)
-        store.Store.of(root).recover()
+        store.recover(root)
         if mark.exists():
             _put_back(root, mark)
         if outdated := applied_trial.outdated(root):

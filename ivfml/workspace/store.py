@@ -14,7 +14,7 @@ from ivfml.errors import WorkspaceError
 from ivfml.frozen import Frozen
 from ivfml.workspace.folder import UNFINISHED, remove, write_whole
 
-_OBJECTS, _MD5 = "files/md5", "[0-9a-f]" * 32
+_CACHE, _OBJECTS, _MD5 = ".dvc/cache", "files/md5", "[0-9a-f]" * 32
 _SPARES = "spares"
 """A folder of the cache with a second name for each export's file, which `dvc gc` leaves alone."""
 _WHERE_A_REMOTE_IS = (
@@ -65,7 +65,7 @@ class Store(Frozen):
         config = _config(root)
         name = config["core"].get("remote")
         return cls(
-            cache=config["cache"].get("dir") or root / ".dvc" / "cache",
+            cache=config["cache"].get("dir") or root / _CACHE,
             remote=dict(config["remote"][name]) if name in config["remote"] else None,
             replaced=replaced or {},
         )
@@ -122,11 +122,6 @@ class Store(Frozen):
         """Put these beyond the reach of `dvc gc`."""
         for file in files:
             _link(self.cache / file.address, self.cache / _SPARES / file.md5)
-
-    def recover(self) -> None:
-        """Bring back what `dvc gc` has deleted, so that DVC's own commands find it too."""
-        for spare in self.cache.glob(f"{_SPARES}/{_MD5}"):
-            _link(spare, self.cache / _unnamed(spare.name).address)
 
     def is_pushed(self, clinic: str, file: StoredFile) -> bool:
         file = self.current(file)
@@ -188,6 +183,14 @@ class Store(Frozen):
                 yield filesystem, filesystem.join(folder, address)
         except Exception as error:  # Each kind of remote has errors of its own.
             raise UnavailableError(f"The DVC remote cannot be used for {what} ({type(error).__name__}).") from None
+
+
+def recover(root: Path) -> None:
+    """Bring back what `dvc gc` has deleted, so that DVC's own commands find it too."""
+    # DVC is slow to import, so it is asked only about a cache that is not in the usual place.
+    cache = root / _CACHE if (root / _CACHE / _SPARES).is_dir() else Store.of(root).cache
+    for spare in cache.glob(f"{_SPARES}/{_MD5}"):
+        _link(spare, cache / _unnamed(spare.name).address)
 
 
 def _config(root: Path) -> Any:

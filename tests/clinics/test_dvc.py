@@ -56,6 +56,7 @@ def thinned(workspace):
 pytestmark = pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning")
 
 
+@pytest.mark.slow
 def test_the_history_survives_gc_and_is_in_a_plain_push(workspace, thinned, tmp_path):
     dvc(workspace.root, "remote", "add", "--default", "--local", "shared", tmp_path / "remote")
     dvc(workspace.root, "gc", "--workspace", "--force")
@@ -84,6 +85,7 @@ def test_a_previous_export_that_todays_rules_would_refuse_is_still_compared(work
     assert "history_kept" in " ".join(worker.check(job.model_copy(update={"previous": refused})).report.refusals)
 
 
+@pytest.mark.slow
 def test_experiments_can_be_compared_and_leave_the_record_and_the_branch_alone(workspace):
     root, record = workspace.root, OpenWorkspace.open(workspace.root).record
     before = record.position(), run(root, "git", "rev-parse", "main"), (root / "mlflow.db").read_bytes()
@@ -97,7 +99,7 @@ def test_experiments_can_be_compared_and_leave_the_record_and_the_branch_alone(w
     assert (record.position(), run(root, "git", "rev-parse", "main"), (root / "mlflow.db").read_bytes()) == before
 
 
-def test_a_trial_takes_settings_without_writing_them_and_compares_with_the_last_retraining(workspace):
+def test_a_trial_takes_settings_without_writing_them_and_compares_with_the_last_retraining(workspace, no_servers):
     opened, head = OpenWorkspace.open(workspace.root), Snapshot.at(workspace.root).revision
     settings = trials.parse_settings(["compete.multi_cycle=[gee]", "methods.folds=3"])
     request = trials.prepare(opened, Request(), settings)

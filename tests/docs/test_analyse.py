@@ -5,7 +5,6 @@ import pytest
 from typer.testing import CliRunner
 
 from ivfml.cli.app import app
-from ivfml.environment import go_offline
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
 from tests.platform.workspaces import add
@@ -15,7 +14,6 @@ pytestmark = pytest.mark.xdist_group("analyse")
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    go_offline()
     root = tmp_path_factory.mktemp("analyse") / "network"
     changes.create(root)
     (root / "params.yaml").write_text("families: [live_birth, multi_cycle]\nmethods: {folds: 3}\n")

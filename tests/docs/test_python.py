@@ -4,10 +4,13 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 from tests.docs.pages import PAGES, blocks
 from tests.platform.workspaces import environment
 
 
+@pytest.mark.slow
 def test_the_examples_run_and_no_library_is_heard(tmp_path):
     examples = textwrap.indent("\n".join(blocks(PAGES["docs/reference/python.md"], "python")), "    ")
     script = f"import asyncio\n\nprint('begun')\n\nasync def cells():\n{examples}\nasyncio.run(cells())\n"

@@ -9,7 +9,7 @@ import pytest
 from tests.docs.pages import FENCE, PAGES, ROOT
 from tests.platform.workspaces import environment
 
-pytestmark = pytest.mark.xdist_group("tutorial")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tutorial")]
 
 END_OF_STEP = "-- end of step --"
 

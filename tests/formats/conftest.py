@@ -2,10 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ivfml.environment import go_offline
 from ivfml.operations.upkeep import backups
-
-go_offline()
 
 STORED = sorted(Path(__file__).parent.glob("*/workspace.tar.gz"))
 

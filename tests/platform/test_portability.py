@@ -7,8 +7,6 @@ import pytest
 
 from tests.platform.workspaces import PARAMS, at_start, ivfml, results
 
-pytestmark = pytest.mark.xdist_group("retrained")
-
 ROOT = Path(__file__).parents[2]
 WITHOUT_OPENMP = """
 import ctypes
@@ -29,6 +27,7 @@ def test_git_holds_no_link_which_windows_would_check_out_as_text():
     assert [line for line in listed.stdout.splitlines() if line.startswith("120000")] == []
 
 
+@pytest.mark.slow
 def test_without_openmp_a_retraining_says_what_to_install_and_changes_no_champion(workspace, tmp_path):
     (workspace / "params.yaml").write_text(PARAMS + "seed: 1")
     arguments = "retrain", "--clinic", "harbour", "--family", "live_birth", "--json"

@@ -19,6 +19,7 @@ def busy():
     raise BusyError
 
 
+@pytest.mark.slow
 def test_two_machines_share_one_append_only_record_and_its_locks(server, tmp_path):
     url, run = server
     here, there = PromotionRecord(url, tmp_path / "here"), PromotionRecord(url, tmp_path / "there")

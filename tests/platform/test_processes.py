@@ -19,7 +19,7 @@ from ivfml.registry.tracking import Tracker
 from tests.platform.test_retrain import LATER, prefect_states
 from tests.platform.workspaces import COMMAND, PARAMS, add, environment, export, ivfml, results
 
-pytestmark = pytest.mark.xdist_group("retrained")
+pytestmark = pytest.mark.slow
 
 
 def until(condition, seconds=600):

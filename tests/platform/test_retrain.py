@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -24,9 +25,7 @@ from ivfml.operations.retraining.planning import Plan, Request
 from ivfml.public import public_metrics
 from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
-from tests.platform.workspaces import PARAMS, PLANTED, add, environment, export, ivfml, results
-
-pytestmark = pytest.mark.xdist_group("retrained")
+from tests.platform.workspaces import PARAMS, PLANTED, add, command, environment, export, ivfml, results
 
 LATER = date(2026, 6, 30)
 CARELESS_LIBRARY = """
@@ -67,26 +66,33 @@ def imported_by(root, *arguments):
     return finished, {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
 
 
-def test_a_retraining_promotes_what_passes_and_says_so_without_noise(retrained):
-    rows = results(ivfml("status", "--json", cwd=retrained))
+@pytest.fixture(params=["retrained", pytest.param("retrained_on_servers", marks=pytest.mark.slow)])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_retraining_promotes_what_passes_and_says_so_without_noise(either):
+    rows = results(command("status", "--json", cwd=either))
     promoted, small = rows["harbour.live_birth"], rows["meadow.live_birth"]
     assert (promoted["verdict"], promoted["version"], promoted["champion"]) == ("pass", 1, 1)
     assert promoted["metrics"]["auc"] > promoted["metrics"]["control_auc"]
     assert (small["verdict"], small["champion"]) == ("insufficient_evidence", None)
-    assert "v1 promoted" in (retrained.parent / "stdout").read_text()
-    noise = [word for word in ("Warning", "Traceback", "INFO") if word in (retrained.parent / "stderr").read_text()]
+    assert "v1 promoted" in (either.parent / "stdout").read_text()
+    noise = [word for word in ("Warning", "Traceback", "INFO") if word in (either.parent / "stderr").read_text()]
     assert not noise
 
 
-def test_prefect_keeps_a_record_of_every_task(workspace):
+@pytest.mark.slow
+def test_prefect_keeps_a_record_of_every_task(retrained_on_servers, tmp_path):
+    workspace = shutil.copytree(retrained_on_servers, tmp_path / "copy")
     tasks = prefect_states(workspace, "task_run")
     assert set(tasks.values()) == set(prefect_states(workspace, "flow_run").values()) == {"COMPLETED"}
     assert len(tasks) == 2 + 4 + 4
     assert "fit harbour.live_birth" in tasks
 
 
-def test_no_patient_id_is_outside_the_exports_after_a_good_run(retrained):
-    assert not leaks(retrained.parent)
+def test_no_patient_id_is_outside_the_exports_after_a_good_run(either):
+    assert not leaks(either.parent)
 
 
 def test_with_nothing_changed_nothing_is_trained_committed_or_started(workspace):
@@ -131,9 +137,10 @@ def test_a_clinic_that_opts_out_is_taken_out_of_the_others_training(network):
     assert lenders == {"harbour": ["meadow"], "meadow": []}
 
 
+@pytest.mark.slow
 def test_a_failed_run_spares_other_models_leaks_nothing_and_the_past_still_reproduces(workspace, tmp_path):
     before = Snapshot.at(workspace).revision
-    first = results(ivfml("status", "--json", cwd=workspace))["harbour.live_birth"]
+    first = results(command("status", "--json", cwd=workspace))["harbour.live_birth"]
     add(workspace, "harbour", export("harbour", LATER), LATER)
     add(workspace, "meadow", export("meadow", LATER).assign(age=PLANTED), LATER)
     (tmp_path / "sitecustomize.py").write_text(CARELESS_LIBRARY)
@@ -196,16 +203,17 @@ def test_mlflow_holds_the_run_its_lineage_and_its_documents(network):
 
 
 def test_without_a_champion_predict_says_why_and_gives_no_number(retrained):
-    finished = ivfml("predict", "meadow", "live_birth", "exports/meadow/data/cycles.csv", cwd=retrained)
+    finished = command("predict", "meadow", "live_birth", "exports/meadow/data/cycles.csv", cwd=retrained)
     assert (finished.returncode, finished.stdout) == (1, "")
     assert "has no champion. The latest verdict is 'insufficient evidence'" in finished.stderr
 
 
+@pytest.mark.slow
 def test_dvc_repro_runs_the_same_job(workspace, tmp_path):
     def dvc(*arguments):
         variables = environment(DVC_SITE_CACHE_DIR=tmp_path / "site")
-        command = [sys.executable, "-m", "dvc", *arguments]
-        return subprocess.run(command, cwd=workspace, env=variables, capture_output=True, text=True, check=True).stdout
+        words = [sys.executable, "-m", "dvc", *arguments]
+        return subprocess.run(words, cwd=workspace, env=variables, capture_output=True, text=True, check=True).stdout
 
     assert "Nothing has changed" in dvc("repro")
     metrics = json.loads(dvc("metrics", "diff", "HEAD~1", "--json"))["metrics.json"]
@@ -213,12 +221,12 @@ def test_dvc_repro_runs_the_same_job(workspace, tmp_path):
 
 
 def test_monitoring_and_quality_are_stored_for_the_pages(workspace):
-    (watched, *_) = json.loads(ivfml("monitor", "--family", "live_birth", "--json", cwd=workspace).stdout)["results"]
+    (watched, *_) = json.loads(command("monitor", "--family", "live_birth", "--json", cwd=workspace).stdout)["results"]
     assert (watched["clinic"], watched["version"]) == ("harbour", 1)
     assert watched["cycles"] > 0
     stored = {each["family"]: each for each in map(json.loads, OpenWorkspace.open(workspace).record.current("watch"))}
     assert stored["live_birth"]["monitoring"]["cycles"] == pytest.approx(watched["cycles"], abs=2)
-    quality = json.loads(ivfml("quality", "harbour", "--json", cwd=workspace).stdout)
+    quality = json.loads(command("quality", "harbour", "--json", cwd=workspace).stdout)
     assert quality["rows_in"] == len(export("harbour")) == quality["rows_used"] + sum(quality["left_out"].values())
 
 

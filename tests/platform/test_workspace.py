@@ -18,7 +18,7 @@ from ivfml.workspace.manifest import stored_as
 from ivfml.workspace.params import Params
 from ivfml.workspace.snapshot import Snapshot
 from ivfml.workspace.store import Store
-from tests.platform.workspaces import export, ivfml
+from tests.platform.workspaces import command, export
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -158,9 +158,9 @@ def test_a_password_is_refused_in_the_file_that_git_keeps(empty):
 
 def test_wrong_usage_exits_with_2_and_a_newer_format_with_1(empty, tmp_path):
     for folder, *arguments in ((tmp_path, "status"), (empty.root, "retrain", "--rev", "nowhere")):
-        finished = ivfml(*arguments, cwd=folder)
+        finished = command(*arguments, cwd=folder)
         assert (finished.returncode, finished.stdout, finished.stderr.count("\n")) == (2, "", 1)
     (empty.root / ".ivfml-version").write_text("99")
-    finished = ivfml("status", cwd=empty.root)
+    finished = command("status", cwd=empty.root)
     assert finished.returncode == 1
     assert "Upgrade ivfml" in finished.stderr

@@ -1,17 +1,25 @@
-"""One small simulated workspace, retrained once by the real command, and ways to drive a copy of it."""
+"""One small simulated workspace, retrained once, and ways to drive a copy of it."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from datetime import date
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from filelock import FileLock
 
+from ivfml.cli import telling_errors
+from ivfml.cli.app import app
 from ivfml.data.read.source import Source
+from ivfml.operations.retraining import running
+from ivfml.operations.retraining.steps import Steps
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
 
@@ -48,8 +56,44 @@ def environment(**more):
 
 
 def ivfml(*arguments, cwd, **variables):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=900)
+    """The command in a process of its own. A retraining starts the real servers."""
+    words = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(words, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=900)
+
+
+def command(*arguments, cwd):
+    """As `ivfml`, in this process and with no servers, which spares it seconds of imports."""
+    out, err = io.StringIO(), io.StringIO()
+    with chdir(cwd), without_servers(), redirect_stdout(out), redirect_stderr(err):  # noqa: SIM117
+        with pytest.raises(SystemExit) as ended, telling_errors():
+            app(list(map(str, arguments)), prog_name="ivfml")
+    return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
+
+
+@contextmanager
+def without_servers():
+    """Every retraining takes its steps in this process, whoever asks for it."""
+    with patch.object(running, "_run_in_child", lambda plan, progress: Steps(plan, progress).complete()):
+        yield
+
+
+@pytest.fixture
+def no_servers():
+    with without_servers():
+        yield
+
+
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills once a run, however many processes run the tests. Do not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.with_suffix(".made").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            folder.with_suffix(".made").touch()
+    return folder
 
 
 def results(finished):
@@ -82,20 +126,33 @@ def create(root):
     return root
 
 
+def _retrained(tmp_path_factory, name, retrain):
+    def make(home):
+        finished = retrain(create(home / "first"))
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        (home / "stdout").write_text(finished.stdout)
+        (home / "stderr").write_text(finished.stderr)
+        # Moved, so that every test also shows that nothing depends on where it was made.
+        (home / "first").rename(home / "moved here")
+
+    return made_once(tmp_path_factory, name, make) / "moved here"
+
+
 @pytest.fixture(scope="session")
 def retrained(tmp_path_factory):
-    """harbour has a `live_birth` champion and meadow is too small for any. Do not change it.
+    """harbour has a `live_birth` champion and meadow is too small for any. Do not change it."""
+    return _retrained(tmp_path_factory, "retrained", lambda root: command("retrain", cwd=root))
 
-    It is retrained without the calls that Windows lacks.
-    """
-    home = tmp_path_factory.mktemp("retrained")
-    (home / "tmp").mkdir()
-    finished = ivfml("retrain", cwd=create(home / "first"), TMPDIR=home / "tmp", **at_start(home, WITHOUT_POSIX))
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    (home / "stdout").write_text(finished.stdout)
-    (home / "stderr").write_text(finished.stderr)
-    # Moved, so that every test also shows that nothing depends on where it was made.
-    return (home / "first").rename(home / "moved here")
+
+@pytest.fixture(scope="session")
+def retrained_on_servers(tmp_path_factory):
+    """The same by the real flow, and without the calls that Windows lacks. For slow tests."""
+
+    def retrain(root):
+        (scratch := root.parent / "tmp").mkdir()
+        return ivfml("retrain", cwd=root, TMPDIR=scratch, **at_start(root.parent, WITHOUT_POSIX))
+
+    return _retrained(tmp_path_factory, "retrained-on-servers", retrain)
 
 
 @pytest.fixture

@@ -5,9 +5,6 @@ from threading import Thread
 import pytest
 
 from benchmarks.fault_rig import Rig
-from ivfml.environment import go_offline
-
-go_offline()
 
 
 @pytest.fixture(scope="session")

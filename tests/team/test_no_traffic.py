@@ -37,7 +37,7 @@ def test_the_recorder_sees_a_child_process_try_and_there_is_only_loopback(tmp_pa
 
 
 @needs_recorder
-@pytest.mark.xdist_group("offline-demo")
+@pytest.mark.slow
 def test_a_full_demo_tries_no_address_beyond_loopback(tmp_path):
     ivfml = shlex.join(COMMAND)
     script = f"""

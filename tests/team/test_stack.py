@@ -25,7 +25,7 @@ from ivfml.operations.upkeep import backups, moving
 from ivfml.services.prefect_server import PrefectServer
 from tests.clinics.years import KILLED, files_with, holds
 
-pytestmark = pytest.mark.xdist_group("team")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
 
 
 @pytest.fixture(scope="module")

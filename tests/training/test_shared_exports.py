@@ -16,7 +16,11 @@ from ivfml.promotion.verdict import Verdict
 from ivfml.training.job import Job, train
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
-pytestmark = [pytest.mark.skipif(not DATA.exists(), reason="../shared is absent"), pytest.mark.xdist_group("shared")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not DATA.exists(), reason="../shared is absent"),
+    pytest.mark.xdist_group("shared"),
+]
 
 
 @cache
