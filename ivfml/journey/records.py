@@ -115,14 +115,16 @@ class Records:
         usual = self.export.representative(self._frame["cycle_date"]).to_numpy()
         return np.asarray(usual & (self._rows["carrier"] != 1) & ~np.isnan(self._rows["oocyte_age"]))
 
+    @cached_property
+    def _order(self) -> Integers:
+        """By date and patient, so that the latest rows are the last and the file's order plays no part."""
+        return np.lexsort([self._frame["patient_id"].factorize(sort=True)[0], self._rows["cycle_date"]])
+
     def _observed(
         self, rows: Mask, moment: Moment, wait: int, given: Mapping[str, Floats], **seen: Floats | Mask
     ) -> Observed:
-        at = np.flatnonzero(rows & self._usual)
-        # In order of date, so that the latest rows are the last and the file's order plays no part.
-        dates = self._rows["cycle_date"]
-        at = at[np.argsort(dates[at], kind="stable")]
-        months = np.asarray(dates[at].astype("M8[M]"), dtype=np.int64)
+        at = self._order[(rows & self._usual)[self._order]]
+        months = np.asarray(self._rows["cycle_date"][at].astype("M8[M]"), dtype=np.int64)
         outcomes = {name: np.asarray(values, dtype=float)[at] for name, values in seen.items()}
         return Observed(self._facts.at(moment, **given).take(at), outcomes, at, months, wait)
 
@@ -175,7 +177,7 @@ class Records:
         yield "loss", self._observed((heartbeat == 1) & ~np.isnan(ended), Moment.TRANSFER, 5, {}, yes=ended)
 
         # Tests with no heartbeat to follow, among the latest transfers that show both.
-        failed = np.flatnonzero((np.fmax(heartbeat, born) == 0) & ~np.isnan(positive))
+        failed = self._order[((np.fmax(heartbeat, born) == 0) & ~np.isnan(positive))[self._order]]
         failed = failed[np.argsort(dates.to_numpy()[failed], kind="stable")][-1000:]
         false_start = np.full(len(born), positive[failed].mean() if len(failed) >= 5 * _LEAST_ROWS else np.nan)
         positive = np.where(np.isnan(false_start), np.nan, positive)

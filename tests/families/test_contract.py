@@ -9,12 +9,16 @@ import pandas as pd
 import pytest
 
 from ivfml.analyses.one_clinic import analyse
+from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN, USABLE, link_patients
 from ivfml.data.patients import patients_from
 from ivfml.data.schema import Moment
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
 from ivfml.families.cohort import build_cohort, prepare
 from ivfml.families.family import CATEGORY, DATE
+from ivfml.families.journey import JOURNEY
+from ivfml.journey.model import Level
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -51,6 +55,9 @@ def trained(family):
 def validated_fit(model):
     """All but the level and the refit, which are meant to learn from later outcomes."""
     fit = model.validated or model.predictor
+    if isinstance(fit, JourneyAnswer):
+        stages = {name: stage.model_copy(update={"level": Level()}) for name, stage in fit.journey.stages.items()}
+        fit = fit.by(fit.journey.model_copy(update={"stages": stages}))
     return model.model_copy(update={"predictor": fit, "validated": None, "level": None}).to_json()
 
 
@@ -69,12 +76,15 @@ def test_every_row_is_accounted_for(family):
     assert flow.rows_in == flow.training + flow.validation + sum(each.rows for each in flow.left_out)
 
 
-def test_the_papers_method_is_reported_and_the_lowest_training_loss_is_chosen(family):
+def test_the_papers_method_is_reported_and_the_journey_or_the_lowest_training_loss_is_chosen(family):
     candidates = trained(family).report.candidates
     paperless = ("pre_treatment", "oocyte_yield", "embryo_yield")
     assert family in paperless or any(each.from_paper and each.validation for each in candidates)
     scored = [each for each in candidates if each.cross_validated_log_loss]
-    assert [each for each in candidates if each.chosen] == [min(scored, key=lambda each: each.cross_validated_log_loss)]
+    (chosen,) = (each for each in candidates if each.chosen)
+    best = min(scored, key=lambda each: each.cross_validated_log_loss)
+    assert chosen.name in (JOURNEY, best.name)
+    assert chosen.cross_validated_log_loss == pytest.approx(best.cross_validated_log_loss, rel=0.02)
 
 
 def test_the_stored_model_gives_the_figures_of_its_validation(family):
@@ -108,7 +118,12 @@ def test_the_models_inputs_are_enough_and_are_known_in_time(family):
     names = [each.column.name for each in model.inputs]
     typed = patients_from(rows[[*names, *rows.filter(like="_censoring")]]).cycles
     chance = model.predict(typed).iloc[:, 0]
-    np.testing.assert_allclose(chance, model.outcome.events[0].chance(model.probabilities(rows)))
+    # What only her earlier rows show of a frozen transfer's retrieval is averaged over when she is typed in alone.
+    linked = link_patients(typed)
+    frozen = (rows["cycle_type"] == "frozen").to_numpy()
+    history_of = (USABLE, EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN)
+    alone = rows.assign(**{name: rows[name].mask(frozen, linked[name]) for name in history_of})
+    np.testing.assert_allclose(chance, model.outcome.events[0].chance(model.probabilities(alone)))
 
 
 def test_row_order_and_validation_outcomes_do_not_reach_the_validated_fit(family):

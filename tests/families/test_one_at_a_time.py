@@ -12,6 +12,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import Policy
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
+from tests.families.rivals import rivals
 
 RECORDED = ["cycle_date", "cycle_type", "age", "oocyte_age", "embryo_day", "embryos_transferred", "live_births"]
 NOW = {"cycle_type": "fresh", "age": 33, "embryo_day": 5, "embryos_transferred": 1, "previous_failed_transfers": 0}
@@ -19,10 +20,11 @@ LATER = NOW | {"cycle_type": "frozen", "age": 33.25, "oocyte_age": 33, "previous
 
 
 @cache
-def model(family):
+def model(family, journey=False):
     export = simulate(Clinic(patients=2500, thaw_survival=0.8)).export()
     kept = {name: export.columns[name] for name in (*RECORDED, "embryo1_grade", "embryo2_grade")}
-    return train(Job("a", family, replace(export, columns=kept), Options(folds=2, refit=False), Policy())).model
+    job = Job("a", family, replace(export, columns=kept), Options(folds=2, refit=False), Policy())
+    return train(job if journey else replace(job, lineup=rivals(family))).model
 
 
 def chance(model, patient):
@@ -60,7 +62,8 @@ def test_a_model_that_reads_no_history_learns_what_a_failure_says():
     assert (np.diff(each_turn) < 0).all()
 
 
-def test_an_embryo_that_the_model_refuses_ends_the_figures():
+@pytest.mark.parametrize("journey", [True, False])
+def test_an_embryo_that_the_model_refuses_ends_the_figures(journey):
     patient = NOW | {"embryo1_grade": "4AA", "embryo2_grade": "4BB", "embryo3_grade": "morula", "embryo4_grade": "4AA"}
-    found = one_at_a_time(model("embryo_uterus"), patients_from([patient]), 4)
+    found = one_at_a_time(model("embryo_uterus", journey), patients_from([patient]), 4)
     assert np.isnan(found.birth[0]).tolist() == [False, False, True, True]

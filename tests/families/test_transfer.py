@@ -9,6 +9,7 @@ from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.patients import patients_from
 from ivfml.data.read.source import read_sources
+from ivfml.data.schema import Column, Kind, Moment
 from ivfml.families.cohort import build_cohort
 from ivfml.families.transfer.definition import FAMILY
 from ivfml.families.transfer.fit import fit_paper, fit_smooth
@@ -17,6 +18,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
+from tests.families.rivals import rivals
 
 pytestmark = pytest.mark.xdist_group("transfer")
 
@@ -53,7 +55,7 @@ def register():
         pytest.skip("The UK register is not in ../shared.")
     export = read_export(read_sources([REGISTER]), load_layout("hfea"))
     options = Options(transfer={"include_donor_eggs": False})
-    return train(Job("uk", "transfer", export, options, policy_for("transfer")))
+    return train(Job("uk", "transfer", export, options, policy_for("transfer"), lineup=rivals("transfer")))
 
 
 @pytest.mark.parametrize("fit", [fit_paper, fit_smooth])
@@ -97,7 +99,7 @@ def test_the_table_is_the_served_model(trained):
     rows = rows_of(printed(trained), "transfer-table-fresh-blastocyst")
     cell = next(row for row in rows if (row["Egg age"], row["Embryos"]) == ("37", 2))
     stored = Model.from_json(trained.model.to_json())
-    answer = stored.predict(patients_from([PLAN | {"age": 37.2, "embryos_transferred": 2}]).cycles).iloc[0]
+    answer = stored.predict(patients_from([PLAN | {"age": 37.5, "embryos_transferred": 2}]).cycles).iloc[0]
     assert cell["Birth"] == pytest.approx(answer["p_live_birth"])
     assert cell["Multiples"] == pytest.approx(answer["p_multiple"] / answer["p_live_birth"])
     assert cell["Multiples"] == pytest.approx(cell["Twins"] + cell["Triplets or more"])
@@ -112,6 +114,16 @@ def test_the_table_does_not_depend_on_the_wording_of_its_age_groups(trained):
     ]
     for usual, table in zip(printed(trained), FAMILY.tables(trained.model, reworded), strict=True):
         assert [row[1:] for row in table.rows] == [row[1:] for row in usual.rows]
+
+
+def test_the_table_is_printed_at_a_clinic_with_a_column_of_its_own():
+    export = simulate(Clinic(patients=1500)).export()
+    column = Column(name="score", moment=Moment.TRANSFER, kind=Kind.NUMBER, label="Score")
+    cycles = export.cycles.assign(score=np.arange(len(export.cycles)) % 7.0)
+    export = replace(export, cycles=cycles, columns={**export.columns, "score": column})
+    trained = train(Job("north", "transfer", export, Options(folds=2), policy_for("transfer")))
+    assert trained.model.extra_columns == [column]
+    assert 0.2 < rows_of(printed(trained), "transfer-table-fresh-blastocyst")[0]["Birth"] < 0.6
 
 
 def test_thin_cells_say_so(trained):
@@ -140,6 +152,7 @@ def test_a_transfer_out_of_scope_gets_a_reason(trained, change, reason):
     assert reason in answer["reason"]
 
 
+@pytest.mark.slow
 def test_the_register_gives_the_known_rates_and_uni(register):
     rates = {
         (row["Transfer"], row["Egg age"]): row["Rate"]
@@ -152,6 +165,7 @@ def test_the_register_gives_the_known_rates_and_uni(register):
     assert uni["By the paper's method"] < uni["UNI"] < uni["By the paper's method"] + 0.04
 
 
+@pytest.mark.slow
 def test_the_register_exposes_the_papers_twin_error(register):
     twins = rows_of(register.report.exhibits, "twin-check")[-1]
     assert twins["Paper's method"] == pytest.approx(1048, rel=0.02)
@@ -163,6 +177,7 @@ def test_the_register_exposes_the_papers_twin_error(register):
     assert (register.model.candidate, register.report.judgement.verdict) == ("smooth_with_plan", "pass")
 
 
+@pytest.mark.slow
 def test_a_what_if_holds_the_prognosis_and_the_limit_goes_by_it(register):
     chosen_one, chosen_two = (patients_from([PLAN | {"embryos_transferred": count}]).cycles for count in (1, 2))
     what_if, as_given = register.model.what_if(chosen_one, 2).iloc[0], register.model.predict(chosen_two).iloc[0]

@@ -33,6 +33,7 @@ from ivfml.training.job import Job, train
 from ivfml.training.scoring import score
 from ivfml.validation.assess import assess
 from ivfml.validation.predictions import Predictions
+from tests.families.rivals import rivals
 
 pytestmark = pytest.mark.xdist_group("yields")
 OPTIONS, TRAINED = Options(folds=2), date(2024, 6, 30)
@@ -191,7 +192,9 @@ def test_the_second_answer_can_fail_a_model_by_itself():
     cycles = export.cycles.assign(oocytes=export.cycles["oocytes"].mask(later, export.cycles["oocytes"] * 2))
     # Her last retrieval's eggs would carry the change into the first answer.
     cycles["previous_oocytes"] = prepare(export).cycles["previous_oocytes"]
-    criteria = run("embryo_yield", replace(export, cycles=cycles)).report.judgement.criteria
+    # The journey would follow the rise in eggs as a change of level.
+    found = run("embryo_yield", replace(export, cycles=cycles), lineup=rivals("embryo_yield"))
+    criteria = found.report.judgement.criteria
     failed = {each.name for each in criteria if each.verdict is Verdict.FAIL}
     assert "second.observed_expected" in failed
     assert all(name.startswith("second.") for name in failed)
@@ -209,13 +212,24 @@ def test_bands_are_not_taken_for_counts():
 
 
 def test_monitoring_finds_a_fall_in_eggs():
-    export, model = history().export(), trained("oocyte_yield").model
+    export = history().export()
+    model = run("oocyte_yield", history().export(TRAINED), lineup=rivals("oocyte_yield")).model
     assert monitor(model, export, Policy()).alerts == []
     eggs = export.cycles["oocytes"]
     cycles = export.cycles.assign(oocytes=eggs.mask(export.cycles["cycle_date"] > str(TRAINED), (eggs * 0.7).round()))
     found = monitor(model, replace(export, cycles=cycles), Policy())
     assert any("mean number of eggs is too high" in alert for alert in found.alerts)
     assert "mean-over-time" in [each.name for each in found.exhibits]
+
+
+def test_the_journey_follows_a_fall_in_eggs():
+    export, her = history().export(), patients_from([{"age": 35, "amh": 2.5, "afc": 14}])
+    eggs = export.cycles["oocytes"]
+    cycles = export.cycles.assign(oocytes=eggs.mask(export.cycles["cycle_date"] > str(TRAINED), (eggs * 0.7).round()))
+    before, after = trained("oocyte_yield").model, run("oocyte_yield", replace(export, cycles=cycles)).model
+    assert after.candidate == "journey"
+    then, now = (answer(each, her).table["oocytes_mean"][0] for each in (before, after))
+    assert now / then == pytest.approx(0.7, abs=0.05)
 
 
 def test_a_teams_formula_is_a_negative_binomial_regression():

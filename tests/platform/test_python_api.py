@@ -17,9 +17,7 @@ from ivfml.operations.champions.outside_validation import SEEN
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.public import in_fives
 from ivfml.simulate.clinic import Clinic, simulate
-from tests.platform.workspaces import AS_OF, PLANTED, export, ivfml
-
-pytestmark = pytest.mark.xdist_group("retrained")
+from tests.platform.workspaces import AS_OF, PLANTED, command, export
 
 MODEL = "harbour", "live_birth"
 
@@ -30,7 +28,7 @@ def opened(workspace):
 
 
 def test_status_and_retrain_have_the_keys_and_values_of_json(opened):
-    written = json.loads(ivfml("status", "--json", cwd=opened.root).stdout)["results"]
+    written = json.loads(command("status", "--json", cwd=opened.root).stdout)["results"]
     for table in (opened.status(), opened.retrain(quiet=True)):
         assert list(table)[: len(written[0])] == list(written[0])
         for key in ("clinic", "family", "verdict", "reasons", "metrics"):
@@ -41,7 +39,7 @@ def test_status_and_retrain_have_the_keys_and_values_of_json(opened):
 def test_predictions_are_the_commands_under_the_callers_index(opened, tmp_path):
     patients = export("harbour").sample(200, random_state=0)
     patients.to_csv(tmp_path / "patients.csv", index=False)
-    written = pd.read_csv(io.StringIO(ivfml("predict", *MODEL, tmp_path / "patients.csv", cwd=opened.root).stdout))
+    written = pd.read_csv(io.StringIO(command("predict", *MODEL, tmp_path / "patients.csv", cwd=opened.root).stdout))
     from_frame, from_file = opened.predict(*MODEL, patients), opened.predict(*MODEL, str(tmp_path / "patients.csv"))
     assert from_frame.index.equals(patients.index)
     assert written["p_live_birth"].notna().sum() > 50
@@ -79,7 +77,7 @@ def test_an_outside_export_is_validated_without_the_patients_that_training_saw(o
     simulate(Clinic("elsewhere", 500), seed=3).table().to_csv(file := tmp_path / "elsewhere.csv", index=False)
     found = opened.validate(*MODEL, file)
     options = "--clinic", MODEL[0], "--family", MODEL[1], "--json"
-    written = json.loads(ivfml("validate", file, *options, cwd=opened.root).stdout)
+    written = json.loads(command("validate", file, *options, cwd=opened.root).stdout)
     assert (written["metrics"], written["verdict"]) == (pytest.approx(found.metrics), found.verdict)
     assert SEEN not in found.left_out
 

@@ -22,6 +22,7 @@ from ivfml.training.borrowing import borrow, lenders
 from ivfml.training.champion import unseen_by
 from ivfml.training.job import Job, train
 from ivfml.training.split import TooFewRowsError, split_cohort
+from tests.families.rivals import rivals
 
 pytestmark = pytest.mark.xdist_group("job")
 OPTIONS = Options(folds=3)
@@ -95,7 +96,10 @@ def test_single_transfers_alone_cannot_feed_the_embryo_uterus_model():
     export = history().export()
     singles = replace(export, cycles=export.cycles[export.cycles["embryos_transferred"] < 2])
     with pytest.raises(NotApplicableError, match="only the product"):
-        train(job("embryo_uterus", singles))
+        train(job("embryo_uterus", singles, lineup=rivals("embryo_uterus")))
+    # The journey answers for one embryo, and does not guess at two.
+    her, journey = patients_from([PATIENT | LABORATORY]).cycles, train(job("embryo_uterus", singles)).model
+    assert [journey.what_if(her, embryos)["p_live_birth"].isna().item() for embryos in (1, 2)] == [False, True]
 
 
 def test_a_clinic_without_signal_gets_no_pass():

@@ -14,6 +14,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
 from ivfml.training.job import Job, train
+from tests.families.rivals import rivals
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 pytestmark = [
@@ -67,8 +68,9 @@ def test_ridge_stops_quoting_its_old_chances_after_the_collapse():
     assert later.report.succession.promote
     assert later.report.evidence.metrics()["observed_expected"] == pytest.approx(1, abs=0.1)
     patients = clinic("ridge", "2026-06-30").cycles.tail(300)
-    as_learnt = first.model.model_copy(update={"level": None})
-    before = as_learnt.predict(patients)["p_live_birth"].mean()
+    cycles = clinic("ridge", "2026-06-30").cycles
+    transfers = cycles[(cycles["embryos_transferred"] > 0) & cycles["cycle_date"].between("2022-01-01", "2023-10-01")]
+    before = (transfers["live_births"] > 0).mean()
     # Already in 2024, when the fall shows in pregnancy tests and in no birth.
     for each in (first, later):
         assert each.model.predict(patients)["p_live_birth"].mean() < 0.75 * before
@@ -76,8 +78,10 @@ def test_ridge_stops_quoting_its_old_chances_after_the_collapse():
 
 def test_a_run_of_bad_luck_does_not_cost_an_ordinary_clinic_its_model():
     # Its births dip by chance in the first half of 2024. At the level known then, observed/expected was 1.3.
-    report = run("multi_cycle", clinic("lakeside", "2026-06-30")).report
-    assert report.judgement.verdict is Verdict.PASS
-    metrics = report.evidence.metrics()
-    assert metrics["observed_expected_low"] < 1 < metrics["observed_expected_high"]
-    assert any("a run of luck" in limit for limit in report.limits)
+    export = clinic("lakeside", "2026-06-30")
+    journey, rival = run("multi_cycle", export).report, run("multi_cycle", export, lineup=rivals("multi_cycle")).report
+    for report in (journey, rival):
+        assert report.judgement.verdict is Verdict.PASS
+        metrics = report.evidence.metrics()
+        assert metrics["observed_expected_low"] < 1 < metrics["observed_expected_high"]
+    assert any("a run of luck" in limit for limit in rival.limits)

@@ -136,7 +136,7 @@ def _figures(model: Model, ages: Floats, most: int) -> tuple[Floats, Floats]:
     )
 
     def figures(chosen: int, transferred: int) -> Floats:
-        cycles = patients_from(grid.assign(embryos_transferred=chosen)).linked
+        cycles = patients_from(grid.assign(embryos_transferred=chosen), model.extra_columns).linked
         none, _, twins, more = model.answers(cycles, embryos=transferred).probabilities.T
         births = np.where(none < 1, 1 - none, np.nan)
         shares = np.stack([1 - none, (twins + more) / births, twins / births, more / births], axis=-1)
