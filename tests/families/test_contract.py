@@ -58,7 +58,7 @@ def validated_fit(model):
     if isinstance(fit, JourneyAnswer):
         stages = {name: stage.model_copy(update={"level": Level()}) for name, stage in fit.journey.stages.items()}
         fit = fit.by(fit.journey.model_copy(update={"stages": stages}))
-    return model.model_copy(update={"predictor": fit, "validated": None, "level": None}).to_json()
+    return model.model_copy(update={"predictor": fit, "validated": None, "level": None, "recent_until": None}).to_json()
 
 
 def new_patients():

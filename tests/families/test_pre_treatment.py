@@ -18,6 +18,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
+from tests.families.rivals import rivals
 
 pytestmark = pytest.mark.xdist_group("pre_treatment")
 
@@ -30,8 +31,8 @@ def export():
     return simulate(Clinic(patients=10_000), seed=1).export()
 
 
-def run(export):
-    return train(Job("north", "pre_treatment", export, Options(), policy_for("pre_treatment")))
+def run(export, **more):
+    return train(Job("north", "pre_treatment", export, Options(), policy_for("pre_treatment"), **more))
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +62,14 @@ def test_each_further_retrieval_adds_less_than_repeating_the_first(trained):
     assert three < 1 - (1 - one) ** 3 - 0.02
 
 
-def test_the_second_chance_is_what_she_would_be_told_on_her_return(trained):
-    now, then = (
-        answer(trained.model),
-        answer(trained.model, age=34.5, previous_retrievals=1, previous_successful_transfers=0),
-    )
+@pytest.mark.parametrize("journey", [True, False])
+def test_the_second_chance_is_what_she_would_be_told_on_her_return(export, trained, journey):
+    model = (trained if journey else run(export, lineup=rivals("pre_treatment"))).model
+    now, then = answer(model), answer(model, age=34.5, previous_retrievals=1, previous_successful_transfers=0)
     assert now["p_within_1"] == pytest.approx(now["p_live_birth"])
-    assert 1 - now["p_within_3"] == pytest.approx((1 - now["p_within_1"]) * (1 - then["p_within_2"]))
+    # The journey looks ahead over the ways in which a retrieval fails. On her return it is not told which it was.
+    without_a_birth = (1 - now["p_within_1"]) * (1 - then["p_within_2"])
+    assert 1 - now["p_within_3"] == pytest.approx(without_a_birth, abs=0.02 if journey else None)
     assert np.isnan(then["p_within_3"]), "that would be her fourth"
 
 

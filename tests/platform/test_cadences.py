@@ -62,8 +62,10 @@ def test_a_month_follows_a_quarter_refits_and_a_year_selects(network):
     first = serving.champion(network, *BIRTHS).model
     month = retrain(network, MONTH)
     moved = serving.champion(network, *BIRTHS).model
-    assert (steps(month), month[BIRTHS].champion, month[EGGS].champion) == ({"follow"}, 2, 1)
-    assert (moved.predictor, moved.learnt_until > first.learnt_until) == (first.predictor, True)
+    assert (steps(month), month[BIRTHS].champion, month[EGGS].champion) == ({"follow"}, 2, 2)
+    # The journey that serves is fitted again to every export. The fit that was validated only moves its levels.
+    before, after = ([stage.scores for stage in each.validated.journey.stages.values()] for each in (first, moved))
+    assert (after, moved.learnt_until > first.learnt_until) == (before, True)
     stored = [each.monitoring for each in monitoring.latest(network)]
     assert [each.monitoring for each in monitoring.monitor(network)] == stored
     assert steps(retrain(network)) == {None}

@@ -68,13 +68,16 @@ def test_the_cohort_is_the_one_that_was_validated_even_after_a_new_export(opened
 
 def test_an_outside_export_is_validated_without_the_patients_that_training_saw(opened, tmp_path):
     cohort = opened.cohort(*MODEL)
-    own = opened.validate(*MODEL, export("harbour"), as_of=AS_OF)
-    assert own.left_out[SEEN] >= (cohort["split"] == "training").sum()
-    assert own.metrics["n"] <= (cohort["split"] == "validation").sum()
-    with pytest.raises(NotApplicableError, match=SEEN):
-        opened.validate(*MODEL, export("harbour", date(2021, 6, 30)))
+    strangers = simulate(Clinic("elsewhere", 500), seed=3).table(AS_OF)
+    mixed = opened.validate(*MODEL, pd.concat([export("harbour"), strangers], ignore_index=True), as_of=AS_OF)
+    # The journey that serves has learnt from the validation period too.
+    assert mixed.left_out[SEEN] >= cohort["split"].isin(["training", "validation"]).sum()
+    assert mixed.metrics["n"] == opened.validate(*MODEL, strangers, as_of=AS_OF).metrics["n"]
+    for day in (date(2021, 6, 30), AS_OF):
+        with pytest.raises(NotApplicableError, match=SEEN):
+            opened.validate(*MODEL, export("harbour", day))
 
-    simulate(Clinic("elsewhere", 500), seed=3).table().to_csv(file := tmp_path / "elsewhere.csv", index=False)
+    strangers.to_csv(file := tmp_path / "elsewhere.csv", index=False)
     found = opened.validate(*MODEL, file)
     options = "--clinic", MODEL[0], "--family", MODEL[1], "--json"
     written = json.loads(command("validate", file, *options, cwd=opened.root).stdout)

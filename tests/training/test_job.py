@@ -165,7 +165,8 @@ def test_leaving_out_the_endometrium_is_not_read_as_having_no_transfer():
     typical = next(each.typical for each in model("live_birth").inputs if each.column.name == "endometrium_mm")
     rows = [PATIENT | LABORATORY, PATIENT | LABORATORY | {"endometrium_mm": typical}]
     blank, given = model("live_birth").predict(patients_from(rows).cycles)["p_live_birth"]
-    assert blank == pytest.approx(given)
+    # A blank is averaged over the clinic's patients, a few of whom have a thin one.
+    assert blank == pytest.approx(given, abs=0.01)
 
 
 def test_a_second_embryo_raises_the_chance_of_a_birth_and_of_twins():
@@ -202,20 +203,19 @@ def test_blank_source_ids_lose_no_births():
 
 
 @pytest.mark.parametrize("family", ["live_birth", "multi_cycle", "embryo_uterus"])
-def test_a_sparse_row_is_right_on_average_or_refused(family):
+def test_a_sparse_row_is_right_on_average(family):
     rows = build_cohort(catalogue.family(family), history().export(), OPTIONS).rows
     event = model(family).outcome.events[0]
     full = event.chance(model(family).probabilities(rows))
     optional = [each.column.name for each in model(family).inputs if not (each.required or each.learns_blank)]
     optional = [name for name in optional if name != "oocyte_age"]
-    random, refused = np.random.default_rng(0), 0
+    random = np.random.default_rng(0)
     for share in np.linspace(0.05, 1, 25):
         blank = {name: rows[name].mask(rows["age"] > 0) for name in optional if random.random() < share}
         sparse = event.chance(model(family).probabilities(rows.assign(**blank)))
         scored = ~np.isnan(sparse + full)
-        refused += scored.mean() < 0.5
-        assert scored.mean() < 0.5 or sparse[scored].mean() == pytest.approx(full[scored].mean(), rel=0.1)
-    assert 0 < refused < 25
+        assert scored.mean() > 0.5
+        assert sparse[scored].mean() == pytest.approx(full[scored].mean(), rel=0.1)
 
 
 def test_a_patients_answer_does_not_depend_on_who_else_is_in_the_file():
