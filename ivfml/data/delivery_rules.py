@@ -113,7 +113,10 @@ class Update:
         parts = (replace(delivery, values=dict(delivery.values)).take(np.flatnonzero(file == each)) for each in files)
         behind = np.array([not len(part) or latest_date(part) <= dated for part in parts])[file]
         skipped = (behind & np.isin(file, file[self.new]))[was.index]
-        lost = blanked[_outcomes(delivery)].any(axis=1)
+        # An older row may hold a default of 0 where a birth is now known.
+        rows = np.flatnonzero(self.replaced)
+        unborn = (self.history["live_births"][self.earlier[rows]] > 0) & (delivery["live_births"][rows] == 0)
+        lost = blanked[_outcomes(delivery)].any(axis=1) | unborn
         older = lost & (skipped | (as_of is None or lost.sum() >= _FEW))
         if unvouched := as_of is None or len(files) > 1:
             older |= behind[was.index] & (was & differs).any(axis=1) | skipped & differs.any(axis=1)

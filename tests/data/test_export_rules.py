@@ -29,6 +29,7 @@ FAULTS = {
     },
     "failures_recorded": lambda t: {"live_births": t["live_births"].mask((t["year"] < 2023) & (t["live_births"] == 0))},
     "births_recorded": lambda t: {"live_births": t["live_births"].mask(t["year"] == 2022, 0)},
+    "fertilized.unit": lambda t: {"fertilized": (100 * t["fertilized"] / t["oocytes"]).round()},
     "amh.not_99": lambda t: {"amh": t["amh"].fillna(99)},
     "fsh.not_0": lambda t: {"fsh": t["fsh"].fillna(0)},
 }
@@ -40,6 +41,15 @@ def test_the_export_is_refused_until_the_rule_is_accepted(rule):
     with pytest.raises(ExportRefusedError, match=f"add {rule} to checks.accept"):
         read(faulty)
     assert len(read(faulty, rule).cycles) == len(clean())
+
+
+@pytest.mark.parametrize("since", [0, 2025])
+def test_hcg_columns_that_changed_places_are_refused(since):
+    table = clean().copy()
+    rows = table["year"] >= since
+    table.loc[rows, ["hcg14", "hcg21"]] = table.loc[rows, ["hcg21", "hcg14"]].to_numpy()
+    with pytest.raises(ExportRefusedError, match="changed places"):
+        read(table)
 
 
 def test_different_women_may_have_ids_that_differ_only_in_leading_zeros():

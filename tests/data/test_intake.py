@@ -177,6 +177,14 @@ def test_a_correction_needs_its_date_and_a_late_birth_does_not(clinic):
     assert clinic.rows().cycles["bmi"].iloc[0] == 31
 
 
+def test_default_zeros_in_an_older_file_do_not_take_births_away(clinic):
+    stale = exports()[0].query("live_births == '1'").tail(6).assign(live_births="0")
+    with pytest.raises(ExportRefusedError, match="would undo what is known of 6"):
+        clinic.add(stale, as_of=MONTHS[1])
+    clinic.add(stale.head(1), as_of=MONTHS[1])
+    assert clinic.rows().cycles.set_index("cycle_id")["live_births"][stale["cycle_id"]].tolist() == [0, 1, 1, 1, 1, 1]
+
+
 def test_a_skipped_month_and_a_lacking_column_are_told(clinic):
     assert "delivery is missing" in clinic.add(exports()[2].query("not '2025-06-30' < cycle_date < '2025-08-01'"))
     assert "lacks amh" in Clinic(exports()[0]).add(deliveries()[0].rename(columns={"amh": "Muellerian"}))

@@ -16,7 +16,7 @@ from ivfml.data.read.cells import known
 from ivfml.data.schema import Kind
 
 MAX_CATEGORIES = 50
-ENOUGH, _ENOUGH_FOR_A_BIRTH = 30, 100
+ENOUGH, _ENOUGH_FOR_A_BIRTH, _FEW_BIRTHS = 30, 100, 10
 STATE_UNIT = "State the file's unit under `unit` in a layout file."
 # No clinic's median lies outside these, but the usual mistake does. A handful of new patients' may.
 _CLINIC_MEDIANS = {
@@ -89,6 +89,7 @@ def plausibility(draft: Draft) -> Iterator[Gauge]:
     years = draft["cycle_date"].astype("M8[Y]")
     by_year = [np.flatnonzero(years == year) for year in np.unique(years)]
     yield from _birth_rates(draft, by_year)
+    yield _hcg_rises(draft, by_year)
     yield from _codes_for_missing(draft)
     if "patient_id" in draft.values:
         yield _respelt_ids(draft)
@@ -155,6 +156,14 @@ def _birth_rates(draft: Draft, by_year: list[Integers]) -> Iterator[Gauge]:
         "Fill in that year's births, or leave its outcomes blank.",
         low=0.01,
     )
+
+
+def _hcg_rises(draft: Draft, by_year: list[Integers]) -> Gauge:
+    both = (draft["live_births"] > 0) & (draft["hcg14"] > 0) & (draft["hcg21"] > 0)
+    fell = both & (draft["hcg21"] < draft["hcg14"])
+    found = np.fmax.reduce([share(fell[rows].sum(), both[rows].sum(), _FEW_BIRTHS) for rows in (both, *by_year)])
+    what = "is below hcg14 before most births, in one year or in all"
+    return gauge("hcg_rises", "hcg21", found, what, "Check whether the two columns have changed places.", high=0.5)
 
 
 def _share_coded(values: Floats, code: int) -> float:

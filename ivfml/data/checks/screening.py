@@ -1,6 +1,6 @@
 """Runs the rules over a draft, stage by stage, and accounts for every row."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ivfml.arrays import Integers, Mask
 from ivfml.data.checks.dating import as_of_near_last_cycle, latest_date, outcomes_closed, pending_left_blank
-from ivfml.data.checks.export_rules import STRAY_CODES, Gauge, gauge, plausibility
+from ivfml.data.checks.export_rules import ENOUGH, STRAY_CODES, Gauge, gauge, plausibility, share
 from ivfml.data.checks.history_rules import REPEAT, PatientTimeline
 from ivfml.data.checks.identity import Others, identity_gauges
 from ivfml.data.checks.previous_rules import cycles_kept, values_kept
@@ -177,6 +177,7 @@ def screen(
     latest = latest_date(draft)
     stated, as_of = as_of is not None, as_of or latest
     run.apply([*ROW_RULES, *STRAY_CODES, *calendar_rules(as_of, stated=stated)])
+    run.weigh(_counts_are_counts(run))
     run.apply(PatientTimeline(draft, run.sound.copy()).rules())
     if own_rules:
         own_rules(run)
@@ -245,10 +246,20 @@ def _check_cells(run: Screening) -> None:
             spoilt = sum(problem.count for problem in found)
             main = max(found, key=lambda problem: problem.count, default=None)
             what = f"{spoilt:,} of {filled[name]:,} values are unusable ({main.what if main else ''})"
-            share = spoilt / filled[name] if spoilt >= _MANY_VALUES else 0
+            part = spoilt / filled[name] if spoilt >= _MANY_VALUES else 0
             remedy = main.remedy if main else ""
-            gauges.append(gauge(f"{name}.sound", name, share, what, remedy, high=run.settings.max_unreadable))
+            gauges.append(gauge(f"{name}.sound", name, part, what, remedy, high=run.settings.max_unreadable))
     run.weigh(gauges)
+
+
+def _counts_are_counts(run: Screening) -> Iterator[Gauge]:
+    """Where a part mostly exceeds its whole, blanking those values would leave only the lowest."""
+    results = {each.rule: each for each in run.results}
+    for rule in ROW_RULES:
+        if rule.action is Handling.BLANK and len(rule.columns) > 1 and (found := results[rule.id]).checked:
+            name, what = rule.columns[0], f"exceeds {rule.columns[1]} in most rows, as a percentage would"
+            part = share(found.failed, found.checked, ENOUGH)
+            yield gauge(f"{name}.unit", name, part, what, "Give it as a count, or leave the column out.", high=0.5)
 
 
 def _main_reason(run: Screening) -> str:
