@@ -23,6 +23,8 @@ LAST_YIELD = ("previous_oocytes", "previous_embryos")
 """What the patient's latest earlier retrieval of her own eggs gave. Blank before her first."""
 USABLE, EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE = "_usable", "_earlier_embryos", "_fresh_day", "_fresh_grade"
 """Of the cycle's retrieval: its usable embryos, those of the one before, and the fresh transfer's day and grade."""
+LAST_GROWTH = ("_last_fertilized", "_last_eight_cell", "_last_grade")
+"""Of the retrieval before the cycle's own: its fertilized eggs, eight-cell embryos and best grade."""
 TURN = "_turn"
 """The earlier transfers from the cycle's retrieval."""
 FOLLOW_UP_MONTHS = 12
@@ -82,32 +84,37 @@ def _filled(cycles: Cycles, whole_history: bool) -> dict[str, Array]:
         "oocyte_age": _or(egg_age, egg_age[source]),
         RETRIEVAL: retrieval,
         PLANNED: cycles["embryos_transferred"],
-        **_of_retrieval(cycles.assign(**filled), frozen, retrieval),
+        **_of_retrieval(cycles.assign(**filled), frozen, retrieval, growth(cycles)[LAST_GROWTH[-1]]),
     }
 
 
-def _of_retrieval(cycles: Cycles, frozen: Mask, retrieval: Integers) -> dict[str, Array]:
+def _best_grade(cycles: Cycles) -> Floats:
+    """Of the embryos transferred. Blank if any of them has no grade."""
+    number = cycles["embryos_transferred"]
+    best = np.where(number > 0, -np.inf, np.nan)
+    for at, name in enumerate(GRADES[: int(np.fmax.reduce(number, initial=0))]):
+        best = np.where(number > at, np.maximum(best, cycles.coded(name, grades.score)), best)
+    return best
+
+
+def growth(cycles: Cycles) -> dict[str, Floats]:
+    """How each retrieval's embryos grew, under the names that it has in her next one."""
+    best = cycles.remembered(("best grade",), lambda: _best_grade(cycles))
+    return dict(zip(LAST_GROWTH, (cycles["fertilized"], cycles["eight_cell_embryos"], best), strict=True))
+
+
+def _of_retrieval(cycles: Cycles, frozen: Mask, retrieval: Integers, best: Floats) -> dict[str, Array]:
     fresh, last = cycles["embryos_transferred"], cycles["previous_embryos"]
-    best = np.where(fresh > 0, -np.inf, np.nan)
-    for at, name in enumerate(GRADES[: int(np.fmax.reduce(fresh, initial=0))]):
-        best = np.where(fresh > at, np.maximum(best, cycles.coded(name, grades.score)), best)
-    day = np.where(fresh > 0, cycles["embryo_day"], np.nan)
-    found = {
-        USABLE: usable_embryos_of(cycles),
-        EARLIER_EMBRYOS: last,
-        FRESH_DAY: day,
-        FRESH_GRADE: best,
-        TURN: 1.0 * frozen,
-    }
-    if frozen.any():
-        tried = np.nan_to_num(cycles["previous_failed_transfers"]) + np.nan_to_num(cycles[HISTORY[-1]])
-        found[TURN] = np.where(frozen, np.maximum(tried - tried[retrieval], fresh[retrieval] > 0), 0)
-        for name, values in found.items():
-            # An orphan's last retrieval is taken to be the one that made its embryos.
-            found[name] = np.where(
-                retrieval < 0, last if name == USABLE else np.nan, values if name == TURN else values[retrieval]
-            )
-    return found
+    found = {name: cycles[name] if name in cycles else last * np.nan for name in LAST_GROWTH}
+    found |= {USABLE: usable_embryos_of(cycles), EARLIER_EMBRYOS: last, FRESH_GRADE: best}
+    found[FRESH_DAY] = np.where(fresh > 0, cycles["embryo_day"], np.nan)
+    if not frozen.any():
+        return found | {TURN: np.zeros(len(cycles))}
+    tried = np.nan_to_num(cycles["previous_failed_transfers"]) + np.nan_to_num(cycles[HISTORY[-1]])
+    turn = np.where(frozen, np.maximum(tried - tried[retrieval], fresh[retrieval] > 0), 0)
+    found = {name: np.where(retrieval < 0, np.nan, values[retrieval]) for name, values in found.items()}
+    # An orphan's last retrieval is taken to be the one that made its embryos.
+    return found | {USABLE: np.where(retrieval < 0, last, found[USABLE]), TURN: np.where(retrieval < 0, np.nan, turn)}
 
 
 def _inherited(cycles: Cycles, name: str, source: Integers) -> Array:
@@ -280,8 +287,11 @@ class _Timeline:
 
     def last_yield(self, own_fresh_eggs: Mask) -> dict[str, Array]:
         counts = np.array([self.cycles["oocytes"], usable_embryos_of(self.cycles)])
-        last = self._at_latest_earlier(own_fresh_eggs & ~np.isnan(counts).all(axis=0), counts)
-        return {name: _or(self.cycles[name], each) for name, each in zip(LAST_YIELD, last, strict=True)}
+        among, grew = own_fresh_eggs & ~np.isnan(counts).all(axis=0), growth(self.cycles)
+        last = dict(
+            zip([*LAST_YIELD, *grew], self._at_latest_earlier(among, np.vstack([counts, *grew.values()])), strict=True)
+        )
+        return last | {name: _or(self.cycles[name], last[name]) for name in LAST_YIELD}
 
     def age_at_freezing(self, own_fresh_eggs: Mask) -> Floats:
         """The mean age of the eggs that she froze earlier. Blank if it matters which of them are thawed."""

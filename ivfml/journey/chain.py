@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ivfml.arrays import Floats
+from ivfml.data.linkage import LAST_GROWTH, LAST_YIELD, growth
 from ivfml.data.schema import Moment
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
@@ -16,6 +17,8 @@ from ivfml.journey.transfer import Transfer
 from ivfml.stats.chances import expit
 
 MOST_TRANSFERS = 6
+_MISFIT = 0.1
+"""The SD, in log-odds, that is allowed for what one transfer says of the next beyond its failure."""
 _COHORTS = np.arange(1.0, MOST_EMBRYOS + 1)[:, None]
 _AGEING = ("age", "partner_age", "infertility_years")
 
@@ -47,14 +50,19 @@ class Course:
         return np.asarray(np.expm1(total / np.maximum(1 - self.birth, 1e-9)))
 
 
+def _one_transfer(journey: Journey, facts: Facts, **given: Floats | float) -> Transfer:
+    """A retrieval's first, of one embryo of which only the laboratory's counts can be known."""
+    moment = Moment.LABORATORY if facts.moment is Moment.TRANSFER else facts.moment
+    return Transfer.of_one(journey, facts.at(moment, turn=0.0, left=0.0, spare=0.0, **given))
+
+
 class _Turns:
     """One transfer after another, of embryos whose day and grade are not yet known."""
 
     def __init__(self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool) -> None:
-        facts = facts.at(Moment.LABORATORY if facts.moment is Moment.TRANSFER else facts.moment)
-        self._facts = facts = facts.at(facts.moment, thawed=1.0 * thawed, cohort=0.0, turn=0.0, left=0.0, spare=0.0)
+        self._transfer = transfer = _one_transfer(journey, facts, thawed=1.0 * thawed, cohort=0.0)
+        self._facts = facts = transfer.facts
         self._survival = journey.habits.thaw_survival if thawed else 1.0
-        self._transfer = transfer = Transfer.of_one(journey, facts)
         self._embryo = transfer.embryos[0].moved(cohort=cohort_size(cohorts))
         self._number = [journey.stages["number"].scored(name, facts) for name in ("two", "three")]
         self._going_on = journey.stages["going_on"].scored("goes_on", facts) if thawed else None
@@ -64,7 +72,9 @@ class _Turns:
         then = {"turn": np.log1p(turn), "failures": np.log(np.exp(self._facts["failures"]) + turn)}
         going = waiting * (left >= 1)
         if self._going_on:
-            going *= expit(self._going_on.moved(**then, left=left).log_odds)
+            # Only her last three embryos make a difference to whether she goes on.
+            by_left = expit(self._going_on.moved(**then, left=_COHORTS[:3]).log_odds)
+            going *= np.where(left > 2, by_left[2], np.where(left > 1, by_left[1], by_left[0]))
         two, three = (expit(score.moved(**then).log_odds) for score in self._number)
         several = going * (two * (left >= 2))
         many = several * (three * (left >= 3))
@@ -81,7 +91,7 @@ class _Turns:
 
     def variance(self, cohort: Floats) -> Floats:
         """Of the log of the chance at one such transfer."""
-        return self._transfer.with_cohort(cohort).log_variance
+        return replace(self._transfer, embryos=[self._transfer.embryos[0].set(cohort=cohort)]).log_variance
 
 
 def _thawing(
@@ -119,10 +129,15 @@ def from_embryos(journey: Journey, facts: Facts) -> Course:
     tried, births, lost = _thawing(later, embryos, (1 - made) * shares, first)
 
     def variance() -> Floats:
-        cohort = (shares * cohort_size(cohorts)).sum(axis=0)
-        each = np.where(made, transfer.log_variance, later.variance(cohort))
+        each = transfer.log_variance.copy()
+        if (postponed := made == 0).any():
+            cohort = (shares * cohort_size(cohorts)).sum(axis=0)[postponed]
+            each[postponed] = _one_transfer(journey, facts.take(postponed), thawed=1.0, cohort=cohort).log_variance
         birth, given = births.sum(axis=(0, 1)), births.sum(axis=0) / np.maximum(shares, 1e-12)
-        return np.asarray(_by_each_transfer(tried, births) ** 2 * each + (shares * (given - birth) ** 2).sum(axis=0))
+        of_cohort = (shares * (given - birth) ** 2).sum(axis=0)
+        return np.asarray(
+            _by_each_transfer(tried, births) ** 2 * each + of_cohort + (_MISFIT * birth * (1 - birth)) ** 2
+        )
 
     return Course(tried, births, lost, variance)
 
@@ -180,23 +195,24 @@ class Retrieval:
             total = (capped(weights, MOST_EMBRYOS) * fails).sum(axis=0)
             return np.asarray(np.expm1(total / np.maximum(1 - self.course.birth, 1e-9)))
 
-        eggs, embryos = (if_failed(each) for each in harvest.logs_by_available())
-        return _next(self.journey, self.facts, self.course, years, eggs, embryos)
+        shown = dict(zip(LAST_YIELD, map(if_failed, harvest.logs_by_available()), strict=True))
+        return _next(self.journey, self.facts, self.course, years, shown)
 
 
 def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
     """From the row of a retrieval whose transfers have all failed, her next one."""
-    return _next(journey, facts, from_embryos(journey, facts), years, facts.number("oocytes"), facts["usable"])
+    shown = {"previous_oocytes": facts.number("oocytes"), "previous_embryos": facts["usable"], **growth(facts.rows)}
+    return _next(journey, facts, from_embryos(journey, facts), years, shown)
 
 
-def _next(journey: Journey, facts: Facts, failed: Course, years: float, eggs: Floats, embryos: Floats) -> Retrieval:
+def _next(journey: Journey, facts: Facts, failed: Course, years: float, shown: dict[str, Floats]) -> Retrieval:
+    """`shown` is what is known of the failed retrieval, under the names that it has in the next."""
     rows, own = facts.rows, facts["donor"] == 0
     later = rows.assign(
         **{name: rows[name] + years for name in _AGEING},
         oocyte_age=rows["oocyte_age"] + years * own,
         previous_retrievals=np.nan_to_num(rows["previous_retrievals"]) + 1,
         previous_failed_transfers=failed.failures_after(rows["previous_failed_transfers"]),
-        previous_oocytes=np.where(own, eggs, np.nan),
-        previous_embryos=np.where(own, embryos, np.nan),
+        **{name: np.where(own, shown.get(name, np.nan), np.nan) for name in (*LAST_YIELD, *LAST_GROWTH)},
     )
     return Retrieval(journey, replace(facts, rows=later, moment=Moment.BEFORE_TREATMENT))

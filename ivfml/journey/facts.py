@@ -9,7 +9,7 @@ import numpy as np
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.data import grades
 from ivfml.data.cycles import Cycles
-from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN, USABLE, usable_embryos_of
+from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, LAST_GROWTH, TURN, USABLE, usable_embryos_of
 from ivfml.data.schema import COLUMNS, DIAGNOSES, GRADES, Column, Moment
 
 MOST_EMBRYOS = 10
@@ -122,9 +122,21 @@ def _egg_age_if(condition: Callable[[Facts], Floats], *columns: str) -> Fact:
     return Fact(("oocyte_age", *columns), lambda f: np.where(condition(f), f["egg_age"], YOUNG))
 
 
-def _share(part: Callable[[Facts], Floats], whole: str, usual: float, prior: float, *columns: str) -> Fact:
+def _from_usual(part: Floats, whole: Floats, usual: float, prior: float) -> Floats:
     """How far a share lies from the usual one, as if `prior` more had gone as usual: a share of few says little."""
-    return Fact((whole, *columns), lambda f: (part(f) - usual * f.number(whole)) / (f.number(whole) + prior))
+    return (part - usual * whole) / (whole + prior)
+
+
+def _share(part: Callable[[Facts], Floats], whole: str, usual: float, prior: float, *columns: str) -> Fact:
+    return Fact((whole, *columns), lambda f: _from_usual(part(f), f.number(whole), usual, prior))
+
+
+def _of_last(compute: Callable[[Facts], Floats]) -> Fact:
+    return Fact(("previous_embryos",), compute, asked=False)
+
+
+def _earlier_embryos(f: Facts) -> Floats:
+    return _of_retrieval(f, f.number("previous_embryos"), EARLIER_EMBRYOS)
 
 
 def _grade(value_of: Callable[[grades.Grade], float]) -> Fact:
@@ -187,6 +199,8 @@ def cohort_size(embryos: Floats) -> Floats:
     return np.log(np.clip(embryos, 1, MOST_EMBRYOS))
 
 
+_LAST_FERTILIZED, _LAST_EIGHT_CELL, _LAST_GRADE = LAST_GROWTH
+_EIGHT_CELL, _USABLE = (0.45, 6), (0.5, 6)
 _COUNTED = ("embryos_frozen", "embryos_transferred")
 
 FACTS: dict[str, Fact] = {
@@ -215,11 +229,12 @@ FACTS: dict[str, Fact] = {
     "returning": Fact(("previous_retrievals",), _returning),
     "last_eggs": _of("previous_oocytes", np.log1p, asked=False),
     "last_embryos": _of("previous_embryos", np.log1p, asked=False),
-    "earlier_embryos": Fact(
-        ("previous_embryos",),
-        lambda f: np.log1p(_of_retrieval(f, f.number("previous_embryos"), EARLIER_EMBRYOS)),
-        asked=False,
+    "earlier_embryos": _of_last(lambda f: np.log1p(_earlier_embryos(f))),
+    "last_usable_share": _of_last(lambda f: _from_usual(_earlier_embryos(f), f.number(_LAST_FERTILIZED), *_USABLE)),
+    "last_eight_cell_share": _of_last(
+        lambda f: _from_usual(f.number(_LAST_EIGHT_CELL), f.number(_LAST_FERTILIZED), *_EIGHT_CELL)
     ),
+    "last_grade": _of_last(lambda f: f.number(_LAST_GRADE)),
     "failures": _of("previous_failed_transfers", np.log1p),
     "successes": _of("previous_successful_transfers", _at_least(1)),
     "earlier_cycles": _of("previous_cycles", np.log1p),
@@ -228,8 +243,10 @@ FACTS: dict[str, Fact] = {
     "eggs": _of("oocytes", lambda eggs: np.log(np.maximum(eggs, 1))),
     "fertilized": _of("fertilized", np.log1p),
     "fertilized_share": _share(lambda f: f.number("fertilized"), "oocytes", 0.6, 15, "fertilized"),
-    "eight_cell_share": _share(lambda f: f.number("eight_cell_embryos"), "fertilized", 0.45, 6, "eight_cell_embryos"),
-    "usable_share": _share(lambda f: f["made"], "fertilized", 0.5, 6, *_COUNTED),
+    "eight_cell_share": _share(
+        lambda f: f.number("eight_cell_embryos"), "fertilized", *_EIGHT_CELL, "eight_cell_embryos"
+    ),
+    "usable_share": _share(lambda f: f["made"], "fertilized", *_USABLE, *_COUNTED),
     "any_blastocyst": _of("blastocysts", _at_least(1)),
     "usable": Fact(_COUNTED, _usable),
     "made": Fact(_COUNTED, _made),

@@ -137,7 +137,10 @@ class StageRows:
 
 def _slot(name: str, score: Score, rows: Integers | slice, facts: Facts) -> Slot:
     values = score.values(facts)
-    terms, (blank, pattern) = np.vstack([np.ones(len(facts)), np.nan_to_num(values)]), score.patterns(values, facts)
+    terms, (blank, pattern) = (
+        np.vstack([np.ones(len(facts)), np.nan_to_num(values)]),
+        score.patterns(np.isnan(values), facts),
+    )
     left = np.zeros((len(blank), len(values), len(values)))
     for thawed, moments in enumerate(score.moments):
         among = np.flatnonzero((blank[:, -1] == thawed) & blank[:, :-1].any(axis=1))

@@ -51,13 +51,15 @@ class Stage(Frozen):
 
     def covariance(self, scored: Sequence[tuple[str, Scored]]) -> Floats:
         """(scores, scores, rows): how unsure some scores are, from the fit, the level and the blanks."""
-        loadings = [self._roots[name][:, :1] + self._roots[name][:, 1:] @ each.values for name, each in scored]
-        rows = max(each.shape[1] for each in loadings)
-        found = np.empty((len(scored), len(scored), rows))
+        found = np.empty((len(scored), len(scored), max(each.values.shape[1] for _, each in scored)))
         for at, (name, each) in enumerate(scored):
-            for other in range(at + 1):
-                pair = np.broadcast_arrays(loadings[at], loadings[other])
-                found[at, other] = found[other, at] = np.einsum("pr,pr->r", *pair)
+            # One product gives this score's covariance with every coefficient of its own and of those after it.
+            places = [self._places[other] for other, _ in scored[at:]]
+            block = self._covariance[np.concatenate(places)][:, places[0]]
+            parts = np.split(block[:, :1] + block[:, 1:] @ each.values, np.cumsum([len(place) for place in places]))
+            for other, part in enumerate(parts[:-1], at):
+                terms = np.broadcast_arrays(part[1:], scored[other][1].values)
+                found[at, other] = found[other, at] = part[0] + np.einsum("tr,tr->r", *terms)
             found[at, at] += each.doubt + (self.level.sd**2 + self.misfit**2) * (name == next(iter(self.scores)))
         return found
 
@@ -66,14 +68,20 @@ class Stage(Frozen):
         """Of a stage that keeps some of n eggs or embryos."""
         by_number = np.zeros(MOST_USABLE + 1)
         if by_eggs := self.scores.get("by_eggs"):
-            by_number = by_eggs.slopes @ by_eggs.stretched(np.log(np.arange(MOST_EGGS + 1.0).clip(1))[None])
+            by_number = by_eggs.slopes @ by_eggs.stretched(
+                np.tile(np.log(np.arange(MOST_EGGS + 1.0).clip(1)), (len(by_eggs.terms), 1))
+            )
         leaning = np.array([self.constant(name) for name in SMALL_COUNTS if name in self.scores])
         return Thinning.of(by_number, np.exp(self.constant("size")), leaning)
 
     @cached_property
-    def _roots(self) -> dict[str, Floats]:
+    def _covariance(self) -> Floats:
+        return square(self.root) @ square(self.root).T
+
+    @cached_property
+    def _places(self) -> dict[str, Integers]:
         ends = np.cumsum([len(score.coefficients) for score in self.scores.values()])
-        return dict(zip(self.scores, np.split(square(self.root).T, ends[:-1], axis=1), strict=True))
+        return dict(zip(self.scores, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
 
 class Habits(Frozen):

@@ -30,26 +30,30 @@ class Score(Frozen):
         if not self.terms:
             return Scored(self, np.empty((0, 1)), np.zeros((5, 1)), np.array(self.coefficients), np.zeros(1))
         values = self.values(facts)
-        blank, pattern = self.patterns(values, facts)
+        missing = np.isnan(values)
+        blank, pattern = self.patterns(missing, facts)
         plans = np.array([self._plan(each, facts.moment) for each in blank]).T
-        plans = plans if len(blank) == 1 else plans[:, pattern]
-        np.nan_to_num(values, copy=False)
+        plans = plans if len(blank) == 1 else plans.take(pattern, axis=1)
+        np.copyto(values, 0, where=missing)
         guess = plans[_GUESS] + np.einsum("tr,tr->r", np.broadcast_to(plans[:_GUESS], values.shape), values)
         return Scored(self, values, plans, self.coefficients[0] + self.slopes @ values, guess)
 
     def values(self, facts: Facts) -> Floats:
         """(terms, rows), with NaN for a blank."""
         values = [facts.own(term.own, term.fact) if term.own else facts[term.fact] for term in self.terms]
-        return self.stretched(np.array(values).reshape(len(self.terms), len(facts)))
+        return self.stretched(np.array(values, float).reshape(len(self.terms), len(facts)))
 
     def stretched(self, values: Floats) -> Floats:
-        """From each term's fact to the term."""
+        """From each term's fact to the term, in place."""
         low, high, centre = self._stretches
-        return np.asarray(np.minimum(np.maximum(values, low), high) - centre)
+        np.maximum(values, low, out=values)
+        np.minimum(values, high, out=values)
+        values -= centre
+        return values
 
-    def patterns(self, values: Floats, facts: Facts) -> tuple[Mask, Integers]:
+    def patterns(self, blank: Mask, facts: Facts) -> tuple[Mask, Integers]:
         """As `patterns_of`. A pattern's last place says which of the moments are its."""
-        return patterns_of(np.vstack([np.isnan(values), (facts["thawed"] == 1) & (len(self.moments) > 1)]))
+        return patterns_of(np.vstack([blank, (facts["thawed"] == 1) & (len(self.moments) > 1)]))
 
     @cached_property
     def slopes(self) -> Floats:
@@ -139,6 +143,14 @@ class Scored:
                 change = np.where(np.isnan(value), 0, value - self.values[at])
                 known, guess = known + self.score.slopes[at] * change, guess + self.plans[at] * change
         return replace(self, known=known, guess=guess)
+
+    def set(self, **facts: Floats) -> Self:
+        """As `moved`, to one value for each row, and with the terms that its uncertainty is worked out from."""
+        values = self.values.copy()
+        for at, term in enumerate(self.score.terms):
+            if term.fact in facts and not term.own:
+                values[at] = np.clip(facts[term.fact], term.low, term.high) - term.centre
+        return replace(self.moved(**facts), values=values)
 
 
 def flattened(mean: Floats, variance: Floats) -> Floats:

@@ -46,10 +46,6 @@ class Transfer:
         ]
         return replace(first, embryos=[*first.embryos, *others], rows=[*first.rows, *rows])
 
-    def with_cohort(self, cohort: Floats) -> Self:
-        """Of one embryo."""
-        return replace(self, embryos=[self._stage.scored("embryo", self.facts.at(self.facts.moment, cohort=cohort))])
-
     @property
     def further(self) -> float:
         """Added to the log-odds of each embryo but the best. Clinics add embryos where they expect less of them."""

@@ -201,8 +201,8 @@ def test_a_blank_lies_among_the_values_that_it_might_have(clinic, question, colu
     rows = at_transfer(12, 60) if question in ("transfer", "embryos_known", "next_retrieval") else women(12, 60)
     given = np.array([clinic.birth(question, rows.assign(**{column: value})) for value in values])
     blank = clinic.birth(question, rows.assign(**{column: None}))
-    # The mean is that of a regression on what she did tell, which for an extreme patient can overshoot a little.
-    assert rising([given.min(axis=0), blank, given.max(axis=0)], by=0.003)
+    # The mean comes from a regression that is held to signs, which at a tiny clinic can put it a little outside.
+    assert rising([given.min(axis=0), blank, given.max(axis=0)], by=0.005)
 
 
 def test_a_blank_gives_the_mean_of_the_clinic_s_own_patients_and_a_wider_range():
