@@ -42,6 +42,8 @@ checks:
 #
 # clinics:
 #   harbour:
+#     name: Harbour Fertility           # with `logo: logo.png`, at the head of a patient's printout
+#     prices: {currency: EUR, retrieval: 6500, frozen_transfer: 1400, testing: 2500, donor_eggs: 5000}
 #     share: false                      # keep its cycles out of other clinics' models
 #     families: [live_birth, transfer]
 #     extra_columns:

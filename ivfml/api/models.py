@@ -47,6 +47,28 @@ class Models(Opened):
         warn(predicted.warnings)
         return predicted.table
 
+    def consult(
+        self, clinic: str, patients: Table, *, embryos: Names = None, wait: float = 0, layout: Location | None = None
+    ) -> pd.DataFrame:
+        """Give each patient's whole outlook, from all of the clinic's champions.
+
+        Args:
+            patients: A file or a DataFrame with her cycles, past or planned, one a row.
+            embryos: One patient's stored embryos, as `"4AB,3BC"` or a list of grades.
+            wait: The months before she goes on.
+            layout: A built-in layout's name or a layout file, if neither native nor the clinic's.
+
+        Returns:
+            A row for each patient, with the keys of `ivfml consult --json` as its columns.
+        """
+        from ivfml.operations.consulting.consult import consult_table
+        from ivfml.operations.consulting.outlook import Outlook
+
+        stored = str(embryos) if isinstance(embryos, int) else ",".join(as_names(embryos))
+        found, warnings = consult_table(self._workspace, clinic, as_patients(patients), as_layout(layout), stored, wait)
+        warn(warnings)
+        return pd.DataFrame([each.model_dump(mode="json") for each in found], columns=list(Outlook.model_fields))
+
     def model(self, clinic: str, family: str, version: int | None = None) -> FittedModel:
         """Return a fitted model: by default the champion or, if none serves, the latest version."""
         origin = Origin.of(self._workspace, clinic, family, version)

@@ -31,7 +31,7 @@ def main() -> None:
         # A library's warning means nothing to a user and may quote a cell. Child processes read the variable.
         warnings.simplefilter("ignore")
         environment.update({"PYTHONWARNINGS": "ignore"})
-    if sys.argv[1:2] == ["predict"]:
+    if sys.argv[1:2] in (["predict"], ["consult"]):
         # LightGBM imports scikit-learn where it can. Scoring never uses it, and it would take half of the time.
         sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     try:

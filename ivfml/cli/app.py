@@ -8,6 +8,7 @@ import typer
 from ivfml.cli.analyse import analyse
 from ivfml.cli.check import check
 from ivfml.cli.clinics import erase, rename, retire, retract
+from ivfml.cli.consult import consult
 from ivfml.cli.monitor import monitor
 from ivfml.cli.oversight import acknowledge, alerts, compare, indicators
 from ivfml.cli.predict import predict
@@ -29,7 +30,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Models": [retrain, status, monitor, replay],
     "Oversight": [compare, indicators, alerts, acknowledge],
     "Decisions": [review, approve, reject, rollback, history, audit],
-    "Use": [predict, serve],
+    "Use": [consult, predict, serve],
     "Upkeep": [schedule, ui, doctor, backup, restore, upgrade, move],
     "Research": [analyse, study, validate],
 }

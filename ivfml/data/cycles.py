@@ -103,6 +103,14 @@ class Cycles:
             return Cycles(length, self._names, lambda name: self[name][at], lambda: self._index()[at])
         return Cycles(len(at), self._names, lambda name: self[name].take(at), lambda: self._index()[at])
 
+    def followed_by(self, other: "Cycles") -> "Cycles":
+        def fetch(name: str) -> Array:
+            parts = [self[name], other[name]]
+            return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+
+        length = self._length + len(other)
+        return Cycles(length, self._names, fetch, lambda: pd.RangeIndex(length))
+
     def _texts(self, name: str) -> Coded:
         return self.remembered(("texts", name), lambda: _coded(self[name]))
 

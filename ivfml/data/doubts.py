@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivfml.arrays import Mask
+from ivfml.arrays import Floats, Mask
 from ivfml.data.cycles import Cycles
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.layouts.header_roles import surely_named
 from ivfml.data.linkage import HISTORY, LAST_YIELD, cycle_order
 from ivfml.data.notices import Code, Finding, Notice, Severity
 from ivfml.data.read.spelling import header_key, tidy
-from ivfml.data.read.units import USUAL_MEDIANS
+from ivfml.data.read.units import USUAL_MEDIANS, units_of
 
 # Unlike NA or a dash, which programs write for a blank, a person wrote these.
 _UNKNOWN = ("unknown", "?")
@@ -28,6 +28,14 @@ _FROM_EARLIER_ROWS = (*HISTORY, *LAST_YIELD)
 _COUNTED_FROM = ("live_births", "embryos_transferred", "cycle_type", "cycle_date")
 # How many different values make a median suspicious, and how many make it sure.
 _SUSPICIOUS, _SURE = 3, 10
+# Roughly a patient's median, and the SD of its log. AMH's is at 36, and its log falls by so much each year.
+_USUAL = {
+    "amh": (2.0, 0.95),
+    "gonadotropin_iu": (2200, 0.6),
+    "endometrium_mm": (9.5, 0.3),
+    "infertility_years": (3, 0.8),
+}
+_AMH_FALL = 0.08
 
 
 class Doubt(NamedTuple):
@@ -66,6 +74,28 @@ def other_units(draft: Draft) -> Iterator[Doubt]:
             remedy = "State the weight's `unit` in the layout file." if name == "bmi" else remedy
             severity = Severity.REFUSAL if distinct >= _SURE else Severity.CAUTION
             yield Doubt(Notice.of_field(Code.DOUBTFUL_UNIT, (name,), fault, remedy, severity), bare, (name,))
+
+
+def likelier_in_another_unit(draft: Draft, *, unrelated: bool) -> Iterator[Doubt]:
+    """Single numbers without a unit. A table of many is judged as a whole, by `other_units`."""
+    for name, (_, _, other) in USUAL_MEDIANS.items():
+        if name not in _USUAL or name not in draft.values or draft.layout.columns[name].unit:
+            continue
+        unit = draft.schema[name].unit
+        rows = far_likelier(name, draft[name], draft[name] / units_of(unit)[other], draft["age"])
+        if rows.any() and (unrelated or len(np.unique(draft[name][draft.values[name].known])) < _SURE):
+            rows &= ~_written(draft, name, lambda text: text.rstrip()[-1:].isalpha())
+            fault, remedy = f"is far likelier in {other} than in {unit}", "Write the unit after the number."
+            yield Doubt(Notice.of_field(Code.DOUBTFUL_UNIT, (name,), fault, remedy, Severity.CAUTION), rows, (name,))
+
+
+def far_likelier(name: str, read: Floats, otherwise: Floats, age: Floats) -> Mask:
+    """Whether another reading of a number is over ten times as common. Both readings are in the native unit."""
+    median, spread = _USUAL[name]
+    centre = np.log(median) - (name == "amh") * _AMH_FALL * (np.clip(np.nan_to_num(age, nan=36), 28, 46) - 36)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unusual, usual = (((np.log(each) - centre) / spread) ** 2 / 2 for each in (read, otherwise))
+        return np.asarray(unusual - usual > np.log(10))
 
 
 def unread_headers(draft: Draft) -> Iterator[Doubt]:

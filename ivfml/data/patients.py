@@ -1,6 +1,6 @@
 """New patients to predict for. They are read and judged as an export's cycles are, but no row is dropped."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -14,7 +14,15 @@ from ivfml.data.checks.row_rules import ROW_RULES
 from ivfml.data.checks.rules import Rule, cell_rules
 from ivfml.data.checks.screening import RAGGED
 from ivfml.data.cycles import Cycles
-from ivfml.data.doubts import Doubt, histories, last_yields, other_units, unknowns, unread_headers
+from ivfml.data.doubts import (
+    Doubt,
+    histories,
+    last_yields,
+    likelier_in_another_unit,
+    other_units,
+    unknowns,
+    unread_headers,
+)
 from ivfml.data.layouts.assembly import assemble, read_draft, with_extras
 from ivfml.data.layouts.column_mapping import ColumnMapping
 from ivfml.data.layouts.draft import Draft
@@ -23,7 +31,7 @@ from ivfml.data.linkage import RETRIEVAL, link_patients
 from ivfml.data.notices import Code, Finding, Notice
 from ivfml.data.quality import Handling
 from ivfml.data.read.cell_faults import explain_to_clinician
-from ivfml.data.read.cells import Cells, Fault
+from ivfml.data.read.cells import Array, Cells, Fault
 from ivfml.data.read.frames import frame_sheet
 from ivfml.data.read.sheet import Sheet, check_width
 from ivfml.data.read.source import Sources
@@ -57,6 +65,11 @@ class Patients:
     @property
     def cycles(self) -> pd.DataFrame:
         return self.typed.frame
+
+    @property
+    def ids(self) -> dict[str, Array]:
+        """Those that the input gives, to lead each answer."""
+        return {name: self.typed[name] for name in ("patient_id", "cycle_id") if name in self.given}
 
     @cached_property
     def linked(self) -> Cycles:
@@ -129,17 +142,25 @@ def _read(read: Callable[[Layout], Draft], layout: Layout | None) -> Draft:
     found = {
         name: ColumnMapping.model_validate({"from": header, "unit": unit})
         for header in draft.unused_headers
-        for name, column in draft.schema.items()
-        if name not in draft.values and header_key(header).startswith(header_key(name))
-        if (unit := find_unit(header_key(header).removeprefix(header_key(name)), column.unit))
+        for name, unit in named_with_unit(header, draft.schema.values())
+        if name not in draft.values
     }
     return read(draft.layout.model_copy(update={"columns": draft.layout.columns | found})) if found else draft
+
+
+def named_with_unit(header: str, columns: Iterable[Column]) -> Iterator[tuple[str, str]]:
+    """The column and the unit, if the header is the two together."""
+    key = header_key(header)
+    for column in columns:
+        if key.startswith(name := header_key(column.name)) and (unit := find_unit(key.removeprefix(name), column.unit)):
+            yield column.name, unit
 
 
 def judged(draft: Draft, *, unrelated: bool = False) -> Patients:
     faults = list(_faults(draft))
     cycles = draft.cycles()
     doubts = [*unknowns(draft), *unread_headers(draft), *histories(cycles, faults), *last_yields(cycles)]
+    doubts += likelier_in_another_unit(draft, unrelated=unrelated)
     warnings = [f"{problem.what}." for problem in draft.problems if problem.rule == "table_skipped"]
     if draft.unused_headers:
         warnings.append(f"These columns were not read: {', '.join(draft.unused_headers)}.")

@@ -9,6 +9,7 @@ import numpy as np
 from ivfml.arrays import Floats
 from ivfml.data.linkage import LAST_GROWTH, LAST_YIELD, growth
 from ivfml.data.schema import Moment
+from ivfml.journey.ageing import older
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
 from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size, flag
@@ -20,7 +21,6 @@ MOST_TRANSFERS = 6
 _MISFIT = 0.1
 """The SD, in log-odds, that is allowed for what one transfer says of the next beyond its failure."""
 _COHORTS = np.arange(1.0, MOST_EMBRYOS + 1)[:, None]
-_AGEING = ("age", "partner_age", "infertility_years")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Course:
     born: Floats
     lost: Floats
     """A pregnancy that was lost after its heartbeat."""
+    fresh: Floats
+    """(rows): that she has a fresh transfer."""
     variance: Callable[[], Floats]
     """Of `birth`."""
 
@@ -139,7 +141,7 @@ def from_embryos(journey: Journey, facts: Facts) -> Course:
             _by_each_transfer(tried, births) ** 2 * each + of_cohort + (_MISFIT * birth * (1 - birth)) ** 2
         )
 
-    return Course(tried, births, lost, variance)
+    return Course(tried, births, lost, made, variance)
 
 
 def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Floats]:
@@ -184,7 +186,7 @@ class Retrieval:
             joint = np.vstack([np.zeros(len(facts)), born.sum(axis=0)])
             return np.asarray(_by_each_transfer(tried, born) ** 2 * first.variance(cohort) + counted.variance(joint))
 
-        return Course(tried, born, lost, variance)
+        return Course(tried, born, lost, fresh[0].sum(axis=0), variance)
 
     def after_failing(self, years: float) -> "Retrieval":
         """Her next retrieval, if this one fails. What it showed is taken at its mean among those for whom it fails."""
@@ -208,9 +210,7 @@ def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
 def _next(journey: Journey, facts: Facts, failed: Course, years: float, shown: dict[str, Floats]) -> Retrieval:
     """`shown` is what is known of the failed retrieval, under the names that it has in the next."""
     rows, own = facts.rows, facts["donor"] == 0
-    later = rows.assign(
-        **{name: rows[name] + years for name in _AGEING},
-        oocyte_age=rows["oocyte_age"] + years * own,
+    later = older(rows, years).assign(
         previous_retrievals=np.nan_to_num(rows["previous_retrievals"]) + 1,
         previous_failed_transfers=failed.failures_after(rows["previous_failed_transfers"]),
         **{name: np.where(own, shown.get(name, np.nan), np.nan) for name in (*LAST_YIELD, *LAST_GROWTH)},

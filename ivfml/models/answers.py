@@ -111,9 +111,7 @@ class Answers:
 
     def as_read(self, row: int) -> dict[str, str]:
         """Each input that has a value, given or taken from her other rows, in the model's own unit."""
-        cycle = self.cycles.take(slice(row, row + 1))
-        texts = {each.name: _written(each, cycle) if each.numeric else cycle[each.name] for each in self.inputs}
-        return {name: text for name, column in texts.items() if (text := column.tolist()[0])}
+        return as_read(self.inputs, self.cycles, row)
 
     def cautions_of(self, row: int) -> list[Notice]:
         return [notice for notice, rows in self.cautions if rows[row] and self.answered[row]]
@@ -179,6 +177,12 @@ class Answers:
     @cached_property
     def _cautioned(self) -> Combinations:
         return Combinations(len(self.cycles), [rows & self.answered for _, rows in self.cautions])
+
+
+def as_read(columns: Sequence[Column], cycles: Cycles, row: int) -> dict[str, str]:
+    cycle = cycles.take(slice(row, row + 1))
+    texts = {each.name: _written(each, cycle) if each.numeric else cycle[each.name] for each in columns}
+    return {name: text for name, column in texts.items() if (text := column.tolist()[0])}
 
 
 def _written(column: Column, cycles: Cycles, before: str = "") -> Coded:

@@ -7,12 +7,18 @@ from fastapi import APIRouter, Body, Depends, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 from pydantic_core import PydanticCustomError, to_json
 
+from ivfml.data.patients import patients_from
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.models.inputs import Input
 from ivfml.operations.champions.serving import champion
 from ivfml.operations.champions.status import Row
+from ivfml.operations.consulting.consult import LONGEST_WAIT, MOST_CYCLES, consult
+from ivfml.operations.consulting.outlook import Outlook
+from ivfml.operations.consulting.panel import Panel
+from ivfml.operations.consulting.record import read_stored
 from ivfml.registry.entries import Decision, Standing
-from ivfml.web.failures import BadInputError, Failure
+from ivfml.web.failures import BadInputError, Failure, FieldProblem
+from ivfml.web.forms import enough_for
 from ivfml.web.guard import own_clinic, reviewer
 from ivfml.web.predictions import Answer, Value, answer, check_fields
 from ivfml.web.reviews import Choice, ReviewAction, decide
@@ -70,6 +76,8 @@ class Prediction(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
+    patient_id: str | None = Field(None, description="Where it was sent.")
+    cycle_id: str | None = Field(None, description="Where it was sent.")
     model_version: int
     reason: str = Field(description="Why there is no number; empty when there is one.")
     reason_code: str = Field(description="The same as a code, such as `outside_data`.")
@@ -84,6 +92,23 @@ class Prediction(BaseModel):
 
 class BatchPredictions(BaseModel):
     predictions: list[Prediction]
+
+
+class Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patients: list[Patient] = Field(
+        min_length=1,
+        max_length=MOST_CYCLES,
+        fail_fast=True,
+        description="Cycles, past or planned. Those of one patient share a `patient_id`.",
+    )
+    embryos: str | list[str] = Field("", max_length=1000, description="One patient's stored embryos, as `4AB,3BC`.")
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="The months before she goes on.")
+
+
+class Outlooks(BaseModel):
+    results: list[Outlook]
 
 
 class Status(BaseModel):
@@ -128,7 +153,7 @@ async def predict(
 @model_router.post("/predict-batch", response_model=BatchPredictions, summary="Predict for many patients, in order")
 def predict_batch(request: Request, clinic: str, family: str, batch: Batch, explain: bool = False) -> Response:
     serving = champion(workspace(request), clinic, family)
-    check_fields(workspace(request), serving, batch.patients)
+    check_fields(workspace(request), clinic, serving.model.extra_columns, batch.patients)
     answers = answer(serving, batch.patients, explain)
     if wrong := [(row, found) for row, found in enumerate(answers) if isinstance(found, list)]:
         raise BadInputError(problem.model_copy(update={"row": row}) for row, found in wrong for problem in found)
@@ -139,10 +164,9 @@ def predict_batch(request: Request, clinic: str, family: str, batch: Batch, expl
 def served(request: Request, clinic: str, family: str) -> Served:
     serving = champion(workspace(request), clinic, family)
     model = serving.model
-    events = [event.name for event in model.outcome.events]
-    return Served(
-        model_version=serving.version, validated_until=model.validated_until, events=events, inputs=model.inputs
-    )
+    events, enough = [event.name for event in model.outcome.events], enough_for(model)
+    inputs = [each.model_copy(update={"required": each.column.name in enough}) for each in model.inputs]
+    return Served(model_version=serving.version, validated_until=model.validated_until, events=events, inputs=inputs)
 
 
 @model_router.get("/decisions", summary="Every decision on the model, oldest first")
@@ -153,6 +177,22 @@ def decisions(request: Request, clinic: str, family: str) -> Standing:
 @model_router.post("/decisions/{action}", dependencies=[Depends(reviewer)], summary="Approve, reject or roll back")
 def make_decision(request: Request, clinic: str, family: str, action: ReviewAction, choice: Choice) -> Decision:
     return decide(request, clinic, family, action, choice)
+
+
+@router.post(
+    "/clinics/{clinic}/consult",
+    dependencies=[Depends(own_clinic)],
+    responses=model_router.responses,
+    summary="A patient's whole outlook, from all of the clinic's champions",
+)
+def outlooks(request: Request, clinic: str, asked: Asked) -> Outlooks:
+    panel = Panel.at(workspace(request), clinic)
+    check_fields(workspace(request), clinic, panel.extra_columns, asked.patients)
+    stored = read_stored(asked.embryos if isinstance(asked.embryos, str) else ",".join(asked.embryos))
+    found = consult(panel, patients_from(asked.patients, panel.extra_columns), stored, asked.wait)
+    if problems := [FieldProblem(**dict(problem)) for each in found for problem in each.problems]:
+        raise BadInputError(problems)
+    return Outlooks(results=found)
 
 
 @router.get("/status", summary="Champions and verdicts of the token's clinics")

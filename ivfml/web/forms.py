@@ -63,13 +63,18 @@ def uses_usual_number(model: Model) -> bool:
     return PLANNED in model.predictor.columns
 
 
+def enough_for(model: Model) -> set[str]:
+    """The inputs with which no patient is refused for a blank."""
+    needed = {name for rule in scope_of(model) if rule.code == Code.NEEDED for name in rule.notice.columns}
+    return enough_for_a_number(model.inputs, frozenset() if model.averages_blanks else model.reads, needed)
+
+
 def fields_of(
     model: Model, clinic_units: Mapping[str, str], *, compares_embryos: bool, labels: Mapping[str, str] = {}
 ) -> list[Field]:
     scope, read = scope_of(model), model.predictor.columns
     ruled = {name for rule in scope for name in rule.reads}
-    needed = {name for rule in scope if rule.code == Code.NEEDED for name in rule.notice.columns}
-    starred = enough_for_a_number(model.inputs, read, needed)
+    starred = enough_for(model)
     refused = _refused_choices(model)
     labels, left_out, shown = dict(labels), set(), {*starred, *ruled, *refused, *_ALWAYS_OPEN, *LAST_YIELD}
     conditions = {"oocyte_age": "if frozen or donated", **dict.fromkeys(LAST_YIELD, "if she has had one")}

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from ivfml.data.patients import patients_from
+from ivfml.data.patients import named_with_unit, patients_from
 from ivfml.data.read.numbers import thousands_are_usual
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.operations.champions.serving import Champion, champion
@@ -19,23 +19,27 @@ Question = tuple[str, str, bool]
 """A clinic, a family, and whether to explain."""
 
 
-def check_fields(workspace: OpenWorkspace, serving: Champion, rows: Sequence[Patient]) -> None:
+def check_fields(workspace: OpenWorkspace, clinic: str, extras: Sequence[Column], rows: Sequence[Patient]) -> None:
     """Refuses a misspelt field, which would otherwise count as a blank and change the number."""
-    known = COLUMNS.keys() | {column.name for column in serving.model.extra_columns}
+    known = COLUMNS.keys() | {column.name for column in extras}
     given: set[str] = set().union(*rows)
     # A promotion must not break a caller that sends one of the clinic's columns that the new model does not read.
-    if given - known and (checked := quality.latest(workspace, serving.clinic)):
+    if given - known and (checked := quality.latest(workspace, clinic)):
         known.update(checked.report.recorded)
-    if unknown := given - known:
+    faults, read = {}, given & known
+    for name in sorted(given - known):
+        column, _ = next(named_with_unit(name, [*COLUMNS.values(), *extras]), ("", ""))
+        if not column:
+            faults[name] = f"not a known field.{nearest(name[:64], known)}"
+        elif column in read:
+            faults[name] = f"{column} is also sent under another name. Use one name for it in every row."
+        read.add(column)
+    if faults:
         raise BadInputError(
-            FieldProblem(
-                field=name[:64],
-                problem=f"not a known field.{nearest(name[:64], known)}",
-                row=at if len(rows) > 1 else None,
-            )
+            FieldProblem(field=name[:64], problem=faults[name], row=at if len(rows) > 1 else None)
             for at, row in enumerate(rows)
             for name in row
-            if name in unknown
+            if name in faults
         )
 
 
@@ -43,8 +47,9 @@ def answer(
     serving: Champion, rows: Sequence[Patient], explain: bool, *, unrelated: bool = False
 ) -> list[Answer | list[FieldProblem]]:
     """For each patient, the prediction or what is wrong with her inputs."""
-    found = serving.answer(patients_from(rows, serving.model.extra_columns, unrelated=unrelated), explain=explain)
-    columns = {name: values.tolist() for name, values in found.columns.items()}
+    patients = patients_from(rows, serving.model.extra_columns, unrelated=unrelated)
+    found = serving.answer(patients, explain=explain)
+    columns = {name: values.tolist() for name, values in (patients.ids | found.columns).items()}
     answers: list[Answer | list[FieldProblem]] = []
     for row in range(len(rows)):
         problems = [
@@ -99,7 +104,7 @@ class Singles:
     def _score(self, serving: Champion, group: Sequence[tuple[Patient, asyncio.Future[Answer]]], explain: bool) -> None:
         rows = [patient for patient, _ in group]
         try:
-            check_fields(self._workspace, serving, rows)
+            check_fields(self._workspace, serving.clinic, serving.model.extra_columns, rows)
             answers = answer(serving, rows, explain, unrelated=True)
         except Exception as error:
             if len(group) == 1:
@@ -119,9 +124,11 @@ def _self_contained(patient: Patient, columns: Mapping[str, Column]) -> bool:
     """Whether other rows cannot change how this one is read.
 
     Ids tie rows together, and a table's other cells settle what a date, a number written as text or a number with
-    three decimals means.
+    three decimals means. A name with its unit must be the table's only name for that column.
     """
-    for name in patient.keys() & columns.keys():
+    for name in patient:
+        if name not in columns:
+            return False
         kind = columns[name].kind
         written = isinstance(patient[name], str) and kind in (Kind.NUMBER, Kind.COUNT, Kind.ASSAY)
         fraction = isinstance(value := patient[name], float) and not value.is_integer()

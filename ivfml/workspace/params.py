@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
-from pathlib import Path
-from typing import Any, Self
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ivfml.candidates.settings import CandidateName, Lineup, Names, OwnCandidate
 from ivfml.data.layouts.layout import Extra
@@ -20,6 +20,7 @@ from ivfml.promotion.policy import Policy, policy_for
 from ivfml.settings_errors import load_yaml, nearest, validate
 
 FILE = "params.yaml"
+LOGO_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".svg": "image/svg+xml"}
 
 Gate = dict[str, dict[str, Any]]
 Candidates = dict[str, dict[CandidateName, OwnCandidate | None]]
@@ -39,7 +40,30 @@ class Unrepresentative(Frozen):
         return self
 
 
+class Prices(Frozen):
+    currency: str = Field(max_length=8, description="Such as EUR or $.")
+    retrieval: float = Field(ge=0, lt=1e12, description="One cycle, with its drugs and any fresh transfer.")
+    frozen_transfer: float = Field(ge=0, lt=1e12, description="One transfer of thawed embryos.")
+    testing: float | None = Field(None, ge=0, lt=1e12, description="Added to a retrieval with genetic testing.")
+    donor_eggs: float | None = Field(None, ge=0, lt=1e12, description="Added to a retrieval with a donor's eggs.")
+
+
+def _picture(written: str) -> str:
+    path = PureWindowsPath(written)
+    if path.anchor or ".." in path.parts or path.suffix.lower() not in LOGO_TYPES:
+        raise ValueError("give the path of a PNG, JPEG or SVG file from the workspace's top folder")
+    return written
+
+
 class ClinicParams(Frozen):
+    name: str | None = Field(None, max_length=100, description="The name at the head of a patient's printout.")
+    logo: Annotated[str, AfterValidator(_picture)] | None = Field(
+        None, description="A PNG, JPEG or SVG file of up to 1 MB in the workspace, to go beside the name."
+    )
+    prices: Prices | None = Field(
+        None,
+        description="Its `currency`, `retrieval`, `frozen_transfer`, and any `testing` and `donor_eggs`.",
+    )
     share: bool = Field(True, description="Whether other clinics' models may learn from this clinic's cycles.")
     families: tuple[str, ...] | None = Field(None, description="Families to train here, if not the usual ones.")
     extra_columns: dict[str, Extra] = Field({}, description="The clinic's own predictors, with type and moment.")

@@ -7,12 +7,13 @@ from ivfml.data.cycles import Cycles, Rows
 from ivfml.data.notices import Notice, Severity
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
+from ivfml.journey.ageing import older
+from ivfml.journey.plans import by_each
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.models.answers import Answers
 from ivfml.models.model import Model
 from ivfml.models.ranges import around
 
-_AGEING = ("age", "partner_age", "infertility_years")
 _PAST_THE_THIRD = Notice(
     "later_beyond_third", "There are no figures beyond her third retrieval at this clinic", severity=Severity.CAUTION
 )
@@ -33,12 +34,7 @@ def at_each_retrieval(model: Model, rows: Rows, first: Floats) -> tuple[Floats, 
     last = next((each.high or 0 for each in model.inputs if each.column.name == ATTEMPT and ATTEMPT in read), 0)
     wait = model.options.of(PreTreatmentOptions).months_between_retrievals / 12
     later = [
-        rows.assign(
-            **{name: rows[name] + failures * wait for name in _AGEING},
-            **{ATTEMPT: rows[ATTEMPT] + failures},
-            oocyte_age=rows["oocyte_age"] + failures * wait * (rows["donor_eggs"] != 1),
-        )
-        for failures in range(1, RETRIEVALS)
+        older(rows, failures * wait).assign(**{ATTEMPT: rows[ATTEMPT] + failures}) for failures in range(1, RETRIEVALS)
     ]
     if isinstance(predictor, JourneyAnswer):
         chances, errors = predictor.further_retrievals(rows, len(later), wait)
@@ -51,7 +47,7 @@ def at_each_retrieval(model: Model, rows: Rows, first: Floats) -> tuple[Floats, 
 
 def within(chances: Floats) -> Floats:
     """1 - Π(1 - h_k) over the first one, two and three retrievals."""
-    return 1 - np.cumprod(1 - chances, axis=1)
+    return by_each(chances.T).T
 
 
 def advise(model: Model, answers: Answers) -> Answers:

@@ -1,6 +1,6 @@
 """Predictions for a file or DataFrame of patients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +17,7 @@ from ivfml.data.patients import Patients, draft_of_files, draft_of_rows, judged
 from ivfml.data.read.cells import NO_TEXT, TEXT, Array, Coded
 from ivfml.data.read.source import read_sources
 from ivfml.data.read.units import find_unit
+from ivfml.data.schema import Column
 from ivfml.errors import ExportRefusedError, PluginError, UsageError
 from ivfml.families.answers import stacked
 from ivfml.operations.champions.serving import Champion
@@ -79,10 +80,7 @@ class Predicted:
             empty = pc.equal(pc.binary_length(values), 0)
             return safe(pc.if_else(empty, NO_TEXT, values) if empty.true_count else values)
 
-        columns: dict[str, Array] = {
-            name: part.typed[name] for name in ("patient_id", "cycle_id") if name in part.given
-        }
-        columns |= self.champion.answer(part, explain=self.explain).columns
+        columns = part.ids | self.champion.answer(part, explain=self.explain).columns
         columns["model_version"] = np.full(len(part.typed), self.champion.version)
         return pa.table({name: as_arrow(values) for name, values in columns.items()})
 
@@ -96,7 +94,8 @@ def predict(
     explain: bool = False,
 ) -> Predicted:
     index = None if isinstance(rows, Path) else rows.index
-    return Predicted(champion, judged(_read(workspace, champion, rows, layout)), explain, index)
+    draft = read_patients(workspace, champion.clinic, champion.model.extra_columns, rows, layout)
+    return Predicted(champion, judged(draft), explain, index)
 
 
 def _inert(texts: Array) -> Array:
@@ -119,9 +118,10 @@ def clinic_units(workspace: OpenWorkspace, clinic: str) -> dict[str, str]:
     }
 
 
-def _read(workspace: OpenWorkspace, champion: Champion, rows: Path | pd.DataFrame, layout: str | None) -> Draft:
+def read_patients(
+    workspace: OpenWorkspace, clinic: str, extras: Sequence[Column], rows: Path | pd.DataFrame, layout: str | None
+) -> Draft:
     """Read the patients. By default the layout is the native or the clinic's, whichever knows more of the headers."""
-    extras = champion.model.extra_columns
     sources = read_sources([rows]) if isinstance(rows, Path) else []
 
     def read(mapping: Layout | None = None) -> Draft:
@@ -129,7 +129,7 @@ def _read(workspace: OpenWorkspace, champion: Champion, rows: Path | pd.DataFram
 
     if layout:
         return read(load_layout(layout_text(layout), layout))
-    export = Snapshot.at(workspace.root).exports.get(champion.clinic)
+    export = Snapshot.at(workspace.root).exports.get(clinic)
     if export is None or (own := export.latest_layout) == "native":
         return read()
     readings, refusals = [], []
@@ -143,9 +143,9 @@ def _read(workspace: OpenWorkspace, champion: Champion, rows: Path | pd.DataFram
     first, last = readings[0], readings[-1]
     # A layout may keep a native header and change its unit or codes.
     if len(first.unused_headers) == len(last.unused_headers) and not first.frame().equals(last.frame()):
-        own = own if own in BUILT_IN else f"{EXPORTS}/{champion.clinic}/{export.layout_files()[own]}"
+        own = own if own in BUILT_IN else f"{EXPORTS}/{clinic}/{export.layout_files()[own]}"
         raise UsageError(
-            f"The table fits both the native layout and that of {champion.clinic}, and they read it differently. "
+            f"The table fits both the native layout and that of {clinic}, and they read it differently. "
             f"Give --layout native or --layout {own}."
         )
     return min(readings, key=lambda draft: len(draft.unused_headers))

@@ -1,0 +1,63 @@
+"""The eggs and embryos of one retrieval, and how many eggs to freeze."""
+
+import numpy as np
+
+from ivfml.data.cycles import Cycles
+from ivfml.data.outcome import count_mean, count_range
+from ivfml.journey.plans import retrievals_for
+from ivfml.operations.consulting.outlook import Chance, Count, Freezing
+from ivfml.operations.consulting.panel import Hearing, with_range
+from ivfml.operations.consulting.record import Variant, varied
+
+MATURE, YEARS_FROZEN, MOST_TO_FREEZE = 0.75, 3, 6
+_EGGS = (5, 10, 15, 20, 25, 30)
+_FAMILIES = {"eggs": "oocyte_yield", "embryos": "embryo_yield", "euploid": "euploid_yield"}
+_ROUNDING = 0.005
+
+
+def counts(hearing: Hearing, row: Cycles, baby: float | None) -> dict[str, Count]:
+    """Each count is left out if it makes a part likelier than the whole, as separate models can."""
+    found: dict[str, Count] = {}
+    wanted = {
+        "eggs": row.blank("oocytes")[0],
+        "embryos": True,
+        "euploid": row["pgt"][0] == 1 and row.blank("oocytes")[0],
+    }
+    for name, family in _FAMILIES.items():
+        if not wanted[name]:
+            continue
+        if family not in hearing.panel.champions:
+            hearing.missing[name] = hearing.unserved(family)
+            continue
+        answers = hearing.ask(family, row)
+        chances = answers.probabilities
+        if not answers.answered[0]:
+            hearing.missing[name] = hearing.reason(answers)
+            continue
+        mean, (low, high) = count_mean(chances)[0], count_range(chances)
+        whole = list(found.values())[-1:]
+        too_many = any(mean > each.mean + _ROUNDING or chances[0, 0] < each.chances[0] - _ROUNDING for each in whole)
+        if too_many or 1 - chances[0, 0] < (baby or 0) - _ROUNDING or mean > row["fertilized"][0]:
+            hearing.missing[name] = "It is left out, because its model disagrees with her other figures."
+            continue
+        hearing.heed(answers)
+        found[name] = Count(mean=mean, low=low[0], high=high[0], chances=chances[0].tolist())
+    return found
+
+
+def freezing(hearing: Hearing, row: Cycles, eggs: Count | None) -> list[Freezing]:
+    """For eggs that are frozen at the age of this retrieval."""
+    family = "egg_freezing"
+    if family not in hearing.panel.champions:
+        hearing.missing["freezing"] = hearing.unserved(family)
+        return []
+    thawed = {"frozen_eggs": 1, "pgt": 0, "age": row["age"][0] + YEARS_FROZEN}
+    variants: list[Variant] = [(0, {**thawed, "eggs_thawed": number}) for number in _EGGS]
+    answers, found = hearing.ask(family, varied(row, variants)), []
+    if not answers.answered.all():
+        hearing.missing["freezing"] = hearing.reason(answers, int(answers.answered.argmin()))
+    for number, chance in zip(_EGGS, with_range(answers).T, strict=True):
+        if baby := Chance.of(*chance):
+            enough = retrievals_for(np.array(eggs.chances), MATURE, number, MOST_TO_FREEZE) >= 0.5 if eggs else []
+            found.append(Freezing(eggs=number, baby=baby, retrievals=np.argmax(enough) + 1 if any(enough) else None))
+    return found
