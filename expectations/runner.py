@@ -1,6 +1,7 @@
 """Runs suites with Great Expectations, in memory."""
 
 import copy
+import logging
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,9 @@ from ivfml.arrays import Floats, Integers
 from ivfml.data.checks.rules import Rule, judge_plainly
 from ivfml.errors import ExportRefusedError
 from ivfml.expectations import suite
+
+# Importing the library sends every warning to a logger that shows none, and a notebook would miss ours.
+logging.captureWarnings(capture=False)
 
 # The library keeps its context in a global, and threads have been seen to validate each other's frames.
 _ONE_AT_A_TIME = threading.Lock()

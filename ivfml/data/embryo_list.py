@@ -38,7 +38,7 @@ class Embryo(NamedTuple):
     fate: Fate
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.day and f"D{self.day}", self.grade, self.test, self.fate)))
+        return " ".join(filter(None, (f"D{self.day}" if self.day else None, self.grade, self.test, self.fate)))
 
 
 def embryos(cell: str) -> list[Embryo]:
