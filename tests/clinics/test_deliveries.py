@@ -37,6 +37,7 @@ def quarter(clinic="harbour", since=FIRST, until=NEXT):
     return delivery(export(clinic, since), export(clinic, until))
 
 
+@pytest.mark.slow
 def test_eight_quarterly_deliveries_give_the_cycles_and_the_model_of_one_export(tmp_path):
     pieces, whole = (Workspace.create(tmp_path / name) for name in ("pieces", "whole"))
     pieces.add("harbour", export("harbour", FIRST), as_of=FIRST)
@@ -149,6 +150,7 @@ def test_a_delivery_beside_the_whole_export_or_dated_before_it_is_not_added(work
 
 
 @pytest.mark.skipif(not HFEA.exists(), reason="The UK register is not in ../shared.")
+@pytest.mark.slow
 def test_the_registers_editions_are_added_one_after_the_other(tmp_path):
     workspace = Workspace.create(tmp_path / "uk")
     older, newer = (

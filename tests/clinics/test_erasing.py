@@ -157,6 +157,7 @@ def test_she_is_nowhere_and_everything_still_works(workspace, remote, tmp_path):
     "after",
     ["ivfml.workspace.store:Store push", "ivfml.workspace.store track"],
 )
+@pytest.mark.slow
 def test_killed_midway_it_is_finished_by_running_it_again(workspace, remote, after):
     killed = subprocess.run([sys.executable, "-c", KILLED, workspace.root, HER, *after.split()], capture_output=True)
     assert killed.returncode == 9, killed.stderr
@@ -167,6 +168,7 @@ def test_killed_midway_it_is_finished_by_running_it_again(workspace, remote, aft
     assert not workspace.backup(remote.parent / "saved.tar.gz").gaps
 
 
+@pytest.mark.slow
 def test_dvc_gc_between_a_kill_and_the_second_run_loses_nothing(workspace, remote):
     after = "ivfml.registry.record:PromotionRecord", "append"
     assert subprocess.run([sys.executable, "-c", KILLED, workspace.root, HER, *after]).returncode == 9

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from benchmarks.runs import COMMAND, Run, succeed
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
@@ -25,6 +24,7 @@ from ivfml.reports.dossier import render_dossier
 from ivfml.training.fingerprints import fingerprint
 from ivfml.training.report import TrainingReport
 from tests.formats.make import patients
+from tests.platform.workspaces import command
 
 MODELS = sorted(Path(__file__).parent.glob("*/*.model.json.gz"))
 
@@ -55,7 +55,7 @@ def test_a_stored_model_predicts_as_it_did(path):
 
 def test_a_stored_workspace_opens_with_its_history_and_predictions(stored, workspace):
     assert upgrading.upgrade(OpenWorkspace.open(workspace, catch_up=False)).versions == 4
-    predicted = succeed(workspace, *COMMAND, "predict", "harbour", "multi_cycle", stored / "patients.csv").output
+    predicted = command("predict", "harbour", "multi_cycle", stored / "patients.csv", cwd=workspace).stdout
     assert_same_numbers(predicted, stored / "workspace.predictions.csv")
     network = OpenWorkspace.open(workspace)
     then = json.loads((stored / "history.json").read_text())["decisions"]
@@ -118,6 +118,6 @@ def test_a_newer_record_is_refused_clearly(workspace):
 
 def test_a_newer_workspace_is_refused_clearly(workspace):
     (workspace / ".ivfml-version").write_text("99\n")
-    run = Run(workspace, [*COMMAND, "status"])
-    assert run.wait() == 1
-    assert run.said.startswith("Error: This workspace has format 99")
+    finished = command("status", cwd=workspace)
+    assert finished.returncode == 1
+    assert finished.stderr.startswith("Error: This workspace has format 99")

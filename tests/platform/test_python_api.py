@@ -161,7 +161,7 @@ def test_accounts_and_back_ups(opened, tmp_path):
         (lambda opened: opened.predict(*MODEL, {"age": 34}), "DataFrame"),
         (lambda opened: opened.cohort("harbor", "live_birth"), "harbour"),
         (lambda opened: opened.model("meadow", "live_birth"), "no version"),
-        (lambda opened: opened.add_user("ann", "harbour", role="admin"), "viewer or reviewer"),
+        (lambda opened: opened.add_user("ann", "harbour", role="owner"), "viewer, reviewer or administrator"),
     ],
 )
 def test_a_mistake_is_named(opened, mistake, told):

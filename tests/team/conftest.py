@@ -5,12 +5,14 @@ from threading import Thread
 import pytest
 
 from benchmarks.fault_rig import Rig
+from tests.platform.workspaces import made_once
 
 
 @pytest.fixture(scope="session")
 def rig(tmp_path_factory):
-    """Its users are in the xdist group "team"."""
-    return Rig(tmp_path_factory.mktemp("rig"))
+    rig = Rig(tmp_path_factory.mktemp("rig"))
+    rig.trained = made_once(tmp_path_factory, "rig-trained", lambda home: Rig(home).trained) / "trained"
+    return rig
 
 
 class Webhook(BaseHTTPRequestHandler):

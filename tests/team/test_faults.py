@@ -9,7 +9,7 @@ from benchmarks import faults
 from benchmarks.fault_rig import open_network, recover, versions
 from benchmarks.runs import succeed
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
 
 
 def test_a_run_killed_among_its_results_is_completed_by_the_next(rig):

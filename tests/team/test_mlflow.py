@@ -16,7 +16,7 @@ from ivfml.operations.upkeep import doctor
 from ivfml.services import ports, processes
 from ivfml.workspace.snapshot import Snapshot
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
+pytestmark = pytest.mark.slow
 
 NAME = "harbour.multi_cycle"
 

@@ -22,7 +22,7 @@ from ivfml.services.deployment import Schedule
 from ivfml.services.prefect_server import PrefectServer
 from ivfml.workspace import changes, upstream
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

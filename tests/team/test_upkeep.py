@@ -20,7 +20,7 @@ from ivfml.services.ports import listen
 from ivfml.workspace.store import Store
 from tests.platform.workspaces import lose
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
