@@ -1,4 +1,5 @@
 import json
+import shutil
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -11,7 +12,8 @@ from tests.platform.workspaces import made_once
 @pytest.fixture(scope="session")
 def rig(tmp_path_factory):
     rig = Rig(tmp_path_factory.mktemp("rig"))
-    rig.trained = made_once(tmp_path_factory, "rig-trained", lambda home: Rig(home).trained) / "trained"
+    shared = made_once(tmp_path_factory, "rig-trained", lambda home: Rig(home).trained)
+    rig.trained = shutil.copytree(shared / "trained", rig.home / "trained")
     return rig
 
 
