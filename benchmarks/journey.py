@@ -102,10 +102,11 @@ def served(source: Path, folder: Path, families) -> pd.DataFrame:
     return pd.read_parquet(files[-1])
 
 
-def measure(seeds: int, folder: Path) -> pd.DataFrame:
+def measure(seeds: int, folder: Path, only=None) -> pd.DataFrame:
     sources = {"now": Path(__file__).parents[1], "then": unpacked(RELEASE, folder / "release")}
     found = []
     for kind, (clinic, families) in KINDS.items():
+        families = [name for name in families if not only or name in only]
         further, asked = simulate(sized(clinic, FURTHER_PATIENTS), 1000), simulate(sized(clinic, ASKED), 1001)
         exports = [prepare(each.export()) for each in (further, asked)]
         best = pd.concat({name: best_knowable(name, further, exports) for name in families}, names=["family", "row"])
@@ -165,10 +166,11 @@ def report(found: pd.DataFrame) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--family", action="append", help="Only these.")
     parser.add_argument("--save", type=Path, help="A Parquet file for every patient's figures.")
     asked_for = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, threadpool_limits(1):
-        results = measure(asked_for.seeds, Path(temporary))
+        results = measure(asked_for.seeds, Path(temporary), asked_for.family)
     if asked_for.save:
         results.to_parquet(asked_for.save)
     report(results)

@@ -153,6 +153,7 @@ def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Flo
         return known[None], np.ones((1, len(facts)))
     harvest = Harvest(journey, facts)
     shares = np.where(np.isnan(known), harvest.available.chances, harvest.passing(harvest.exactly(known)))
+    shares = shares * ~(np.arange(len(shares))[:, None] > facts.number("fertilized"))
     shares = np.where(unsure, shares, harvest.exactly(known))
     shares = capped(shares, MOST_EMBRYOS) * (np.arange(MOST_EMBRYOS + 1)[:, None] >= np.minimum(fresh, MOST_EMBRYOS))
     # Whoever transferred more than the chain thinks possible has none left.

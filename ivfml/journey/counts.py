@@ -54,8 +54,12 @@ class Harvest:
     @cached_property
     def made(self) -> Counted:
         """Embryos that are fit to transfer or freeze, before any testing."""
-        variance = self.eggs.log_variance + self._thinned_variance("embryos")
-        return Counted(self._developing(self.eggs.chances), variance)
+        variance = self._thinned_variance("embryos")
+        if share := self._shares.get("embryos"):
+            # A smaller share of many eggs gives an embryo, so embryos vary less than eggs do.
+            by_eggs = self.journey.stages["embryos"].scores["by_eggs"].slopes.mean()
+            variance += self.eggs.log_variance * ((1 + by_eggs * expit(-share.log_odds)) ** 2 - 1)
+        return Counted(self._developing(self.eggs.chances), self.eggs.log_variance + variance)
 
     @cached_property
     def available(self) -> Counted:

@@ -191,6 +191,12 @@ def _if_thawed(column: str, transform: Callable[[Floats], Floats], *columns: str
     return Fact(columns, lambda f: np.where(f["thawed"], transform(f.number(column)), np.nan), asked=False)
 
 
+def _thawed(f: Facts) -> Floats:
+    """An embryo with a result of testing has nearly always been frozen while it waited."""
+    waited = f.rows.blank("cycle_type") & (f.number("euploid_transferred") == 1)
+    return flag(f.rows.equals("cycle_type", "frozen") | waited)
+
+
 def _returning(f: Facts) -> Floats:
     return flag((f.number("previous_retrievals") > 0) | ~np.isnan(f["last_eggs"]) | ~np.isnan(f["last_embryos"]))
 
@@ -254,7 +260,7 @@ FACTS: dict[str, Fact] = {
     "cohort": Fact(_COUNTED, lambda f: cohort_size(f["available"])),
     "left": Fact(_COUNTED, lambda f: f["available"] - np.nan_to_num(f.number("embryos_transferred"))),
     "spare": Fact(_COUNTED, lambda f: np.where(f["thawed"], 0, _at_least(1)(f["left"]))),
-    "thawed": Fact(("cycle_type",), lambda f: flag(f.rows.equals("cycle_type", "frozen"))),
+    "thawed": Fact(("cycle_type",), _thawed),
     "turn": Fact(("previous_failed_transfers",), lambda f: np.log1p(f.number(TURN)), asked=False),
     "fresh_blastocyst": _if_thawed(FRESH_DAY, _at_least(5), "embryo_day"),
     "fresh_grade": _if_thawed(FRESH_GRADE, np.asarray, GRADES[0]),

@@ -73,6 +73,8 @@ def describe_inputs(
     essential = predictor.columns & {*requires, *(name for name in COLUMNS if COLUMNS[name].required)}
     # Linking supplies the others; the family's scope refuses a row whose egg age it cannot tell.
     required = {"age", *essential} - {"oocyte_age", *HISTORY}
+    # Where every row was of one type of cycle, there is nothing to ask.
+    required -= {each.column.name for each in described if len(each.seen) == 1}
     return [
         each.model_copy(update={"influence": sizes.get(name, 0.0) / total, "required": name in required})
         for each in described

@@ -107,3 +107,8 @@ def test_a_group_too_small_to_check_gets_no_number_and_an_ordinary_clinic_loses_
     assert [rule.reason for rule in model.withheld] == [
         "Donor eggs: the clinic has too few such patients to check a figure"
     ]
+
+
+@pytest.mark.parametrize("family", ["pre_treatment", "oocyte_yield"])
+def test_before_treatment_age_is_the_only_column_that_is_needed(family):
+    assert told(trained(family, "journey").model, [{"age": 36}])["reason_code"].tolist() == [""]

@@ -219,3 +219,10 @@ def test_a_blank_gives_the_mean_of_the_clinic_s_own_patients_and_a_wider_range()
     )
     assert sparse[:, 1].mean() == pytest.approx(full[:, 1].mean(), abs=0.01)
     assert np.median(unsure / sure) > 1.5
+
+
+def test_a_blank_number_of_frozen_embryos_is_no_more_than_were_fertilized(clinic):
+    rows = at_transfer(13).assign(oocytes=15, fertilized=2, eight_cell_embryos=1)
+    assert rising(
+        [clinic.birth("embryos_known", rows.assign(embryos_frozen=number)) for number in (0, None, 1)], by=0.005
+    )

@@ -33,6 +33,12 @@ _EGGS_NOT_USED = Notice(
     ("oocytes",),
     Severity.CAUTION,
 )
+_TOO_LATE = Notice(
+    "fertilized_not_used",
+    "These figures are from before fertilization, and do not allow for fertilized",
+    ("fertilized",),
+    Severity.CAUTION,
+)
 
 
 def _observe(export: Export) -> Observed:
@@ -67,7 +73,9 @@ def _advise(model: Model, answers: Answers) -> Answers:
         # One egg cannot give three embryos, whatever validation saw in other patients with a small chance.
         ends = np.where((chance == 0) | (chance == 1), chance, ends)
         columns |= {f"{event.name}_low": ends[0], f"{event.name}_high": ends[1]}
-    return answers.adding(columns, [(_EGGS_NOT_USED, given & ~counted)])
+    return answers.adding(
+        columns, [(_EGGS_NOT_USED, given & ~counted), (_TOO_LATE, ~answers.cycles.blank("fertilized"))]
+    )
 
 
 FAMILY = Family(
