@@ -1,28 +1,43 @@
 """`Workspace`'s methods to review, approve, reject and roll back models, and to read the history of decisions."""
 
 from pathlib import Path
+from typing import overload
 
 import pandas as pd
 
 from ivfml.api.arguments import Day, as_day
 from ivfml.api.fitted import ModelReview
 from ivfml.api.frames import fields_of, frame, frame_of
-from ivfml.api.opened import Opened
-from ivfml.operations.champions import audit, reviews
-from ivfml.registry.entries import Decision
+from ivfml.api.opened import Opened, warn
+from ivfml.errors import UsageError
+from ivfml.operations.champions import audit, journeys, meeting, reviews
+from ivfml.operations.oversight import minutes
+from ivfml.registry.entries import Action, Decision
 from ivfml.workspace.git import identity
 
 
 class Decisions(Opened):
     def queue(self) -> pd.DataFrame:
-        """List the models that await approval, one a row."""
+        """List the versions that await approval, with what each changes for recent patients, by urgency of clinic."""
         fields = fields_of(reviews.Review, ["report", "lineage", "waiting", "override", "fate", "set_aside"])
-        return frame([each.model_dump(include=set(fields)) for each in reviews.queue(self._workspace)], fields)
+        waiting = [each for item in meeting.agenda(self._workspace) for each in item.waiting]
+        return frame([each.model_dump(include=set(fields)) for each in waiting], fields)
+
+    def agenda(self) -> pd.DataFrame:
+        """List the clinics where versions await approval, the most urgent first, each with its `last_decision`."""
+        items = [each.model_dump() for each in meeting.agenda(self._workspace)]
+        return frame(items, fields_of(meeting.ClinicReview, ["waiting"]))
 
     def review(self, clinic: str, family: str, version: int | None = None) -> ModelReview:
         """Return the verdict and evidence for one version: by default the challenger, or else the latest."""
         return ModelReview(self._workspace, reviews.review(self._workspace, clinic, family, version))
 
+    @overload
+    def approve(
+        self, clinic: str, *, reason: str = "", override: bool = False, seen: int | None = None, by: str | None = None
+    ) -> list[Decision]: ...
+
+    @overload
     def approve(
         self,
         clinic: str,
@@ -33,20 +48,44 @@ class Decisions(Opened):
         override: bool = False,
         seen: int | None = None,
         by: str | None = None,
-    ) -> Decision:
-        """Make the challenger, or the version named, the champion.
+    ) -> Decision: ...
+
+    def approve(
+        self,
+        clinic: str,
+        family: str | None = None,
+        version: int | None = None,
+        *,
+        reason: str = "",
+        override: bool = False,
+        seen: int | None = None,
+        by: str | None = None,
+    ) -> Decision | list[Decision]:
+        """Make the challenger, or the version named, the champion. Warns first if that splits one journey.
+
+        Without a family, approve all that waits at the clinic, or else nothing, and return each version's decision.
 
         Args:
             reason: It is kept in the history.
             override: Go against the gate. It needs a reason, which stays on the model.
-            seen: A review's `last_decision`. If anything was decided after it, this is refused.
+            seen: A review's `last_decision` or, without a family, the agenda's. If anything was decided after it,
+                this is refused.
             by: Who decides. Git's user, or the login name, if left out.
         """
         actor = by or identity(self.root)
+        if family is None:
+            _refuse_version(version)
+            warn(filter(None, [journeys.warning_for_set(self._workspace, self._workspace.record.standings(clinic))]))
+            return meeting.approve(self._workspace, clinic, actor=actor, reason=reason, override=override, seen=seen)
+        warn(self._splits(clinic, family, version, Action.APPROVED))
         return reviews.approve(
             self._workspace, clinic, family, version, actor=actor, reason=reason, override=override, seen=seen
         )
 
+    @overload
+    def reject(self, clinic: str, *, reason: str, seen: int | None = None, by: str | None = None) -> list[Decision]: ...
+
+    @overload
     def reject(
         self,
         clinic: str,
@@ -56,14 +95,28 @@ class Decisions(Opened):
         reason: str,
         seen: int | None = None,
         by: str | None = None,
-    ) -> Decision:
+    ) -> Decision: ...
+
+    def reject(
+        self,
+        clinic: str,
+        family: str | None = None,
+        version: int | None = None,
+        *,
+        reason: str,
+        seen: int | None = None,
+        by: str | None = None,
+    ) -> Decision | list[Decision]:
         """Reject the challenger or, given the champion's `version`, take the champion out of service.
 
-        `reason`, `seen` and `by` are as in `approve`.
+        Without a family, reject all that waits at the clinic. `reason`, `seen` and `by` are as in `approve`.
         """
-        return reviews.reject(
-            self._workspace, clinic, family, version, actor=by or identity(self.root), reason=reason, seen=seen
-        )
+        actor = by or identity(self.root)
+        if family is None:
+            _refuse_version(version)
+            return meeting.reject(self._workspace, clinic, actor=actor, reason=reason, seen=seen)
+        warn(self._splits(clinic, family, version, Action.REJECTED))
+        return reviews.reject(self._workspace, clinic, family, version, actor=actor, reason=reason, seen=seen)
 
     def rollback(
         self,
@@ -81,6 +134,7 @@ class Decisions(Opened):
         `reason`, `override`, `seen` and `by` are as in `approve`.
         """
         actor = by or identity(self.root)
+        warn(self._splits(clinic, family, version, Action.ROLLED_BACK))
         return reviews.rollback(
             self._workspace, clinic, family, version, actor=actor, reason=reason, override=override, seen=seen
         )
@@ -96,3 +150,15 @@ class Decisions(Opened):
         day = as_day(on)
         assert day
         return audit.save(self._workspace, clinic, day)
+
+    def minutes(self, on: Day | None = None) -> Path:
+        """Write the minutes of a day's decisions (UTC), by default today's. Returns their path."""
+        return minutes.save(self._workspace, as_day(on))
+
+    def _splits(self, clinic: str, family: str, version: int | None, action: Action) -> list[str]:
+        return list(filter(None, [reviews.split_warning(self._workspace, clinic, family, version, action)]))
+
+
+def _refuse_version(version: int | None) -> None:
+    if version is not None:
+        raise UsageError("A version needs its family.")

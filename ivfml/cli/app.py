@@ -14,7 +14,7 @@ from ivfml.cli.oversight import acknowledge, alerts, compare, indicators
 from ivfml.cli.predict import predict
 from ivfml.cli.replay import replay
 from ivfml.cli.retrain import retrain, status
-from ivfml.cli.reviews import approve, audit, history, reject, review, rollback
+from ivfml.cli.reviews import approve, audit, history, minutes, reject, review, rollback
 from ivfml.cli.schedule import schedule, ui
 from ivfml.cli.serve import serve
 from ivfml.cli.study import study
@@ -29,7 +29,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Clinics": [retract, erase, retire, rename],
     "Models": [retrain, status, monitor, replay],
     "Oversight": [compare, indicators, alerts, acknowledge],
-    "Decisions": [review, approve, reject, rollback, history, audit],
+    "Decisions": [review, approve, reject, rollback, history, minutes, audit],
     "Use": [consult, predict, serve],
     "Upkeep": [schedule, ui, doctor, backup, restore, upgrade, move],
     "Research": [analyse, study, validate],

@@ -1,5 +1,6 @@
-"""`ivfml review`, `approve`, `reject`, `rollback`, `history` and `audit`."""
+"""`ivfml review`, `approve`, `reject`, `rollback`, `history`, `minutes` and `audit`."""
 
+import sys
 from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ivfml.cli.arguments import DAY, AnyClinic, AnyFamily, Clinic, Family
-from ivfml.cli.console import AsJson, out, print_json, say, table, working
+from ivfml.cli.console import AsJson, err, out, print_json, say, table, warn, working
 from ivfml.cli.retrain import warn_if_behind
 from ivfml.errors import UsageError
 
@@ -24,6 +25,9 @@ Override = Annotated[
 Seen = Annotated[
     int | None, typer.Option(help="The number of the last decision that you saw. Refuse if there has been another.")
 ]
+OneOrAll = Annotated[
+    str | None, typer.Argument(metavar="[FAMILY]", help="All that waits at the clinic if left out.", show_default=False)
+]
 MOMENT = "%Y-%m-%d %H:%M"
 
 
@@ -33,33 +37,31 @@ def review(
     version: Annotated[int | None, typer.Option(help="The challenger, or else the latest, if left out.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the models that await approval, or show one model's evidence and write its dossier."""
-    from ivfml.operations.champions import reviews
+    """List the clinics that await a decision, show what would change at one, or show one model's evidence."""
+    from ivfml.cli.meeting import show_agenda, show_changes, show_clinic
+    from ivfml.operations.champions import meeting, reviews
     from ivfml.operations.opening import OpenWorkspace
 
     workspace = OpenWorkspace.open()
     if clinic and family:
         found = reviews.review(workspace, clinic, family, version)
+        if found.waiting and not as_json:
+            show_changes([found])
         return print_json(found) if as_json else _show_review(workspace, found)
     if version is not None:
         raise UsageError("--version needs a clinic and a family.")
-    workspace.require(clinic)
-    queue = [each for each in reviews.queue(workspace) if clinic in (None, each.clinic)]
+    items = [meeting.review(workspace, clinic)] if clinic else meeting.agenda(workspace)
+    items = [item for item in items if item.waiting]
     if as_json:
-        return print_json({"queue": queue})
-    if not queue:
+        return print_json({"clinics": items, "queue": [each for item in items for each in item.waiting]})
+    if not items:
         return say("Nothing awaits approval. `ivfml review CLINIC FAMILY` shows any model's evidence.")
-    drawn = table("Clinic", "Family", "Version", "Champion", "Trained (UTC)", "Why it is proposed")
-    for each in queue:
-        versions = f"v{each.version}", _version(each.champion)
-        drawn.add_row(each.clinic, each.family, *versions, f"{each.trained_at:{MOMENT}}", each.report.succession.reason)
-    out.print(drawn)
-    return say(f"Next: ivfml review {queue[0].clinic} {queue[0].family}", "bold")
+    return show_clinic(items[0]) if clinic else show_agenda(items)
 
 
 def approve(
     clinic: Clinic,
-    family: Family,
+    family: OneOrAll = None,
     version: Annotated[int | None, typer.Option(help="The challenger if left out.")] = None,
     reason: Reason = "",
     override: Override = False,
@@ -67,16 +69,14 @@ def approve(
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make the challenger the champion."""
-    from ivfml.operations.champions import reviews
-
-    _decide(reviews.approve, by, as_json, clinic, family, version, reason=reason, override=override, seen=seen)
+    """Make all that waits at a clinic serve, or one family's challenger."""
+    _decide("approved", by, as_json, clinic, family, version, reason=reason, override=override, seen=seen)
 
 
 def reject(
     clinic: Clinic,
-    family: Family,
     reason: Reason,
+    family: OneOrAll = None,
     version: Annotated[
         int | None, typer.Option(help="The challenger if left out. The champion's version takes it out of service.")
     ] = None,
@@ -84,10 +84,8 @@ def reject(
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Turn down the challenger, or withdraw the champion."""
-    from ivfml.operations.champions import reviews
-
-    _decide(reviews.reject, by, as_json, clinic, family, version, reason=reason, seen=seen)
+    """Turn down all that waits at a clinic or one family's challenger, or withdraw a champion."""
+    _decide("rejected", by, as_json, clinic, family, version, reason=reason, seen=seen)
 
 
 def rollback(
@@ -101,9 +99,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make an earlier version the champion again."""
-    from ivfml.operations.champions import reviews
-
-    _decide(reviews.rollback, by, as_json, clinic, family, version, reason=reason, override=override, seen=seen)
+    _decide("rolled_back", by, as_json, clinic, family, version, reason=reason, override=override, seen=seen)
 
 
 def history(
@@ -141,6 +137,16 @@ def history(
     return out.print(drawn if drawn.rows else "Nothing has been decided yet.")
 
 
+def minutes(
+    on: Annotated[datetime | None, typer.Option(formats=DAY, help="The day (UTC). Today if left out.")] = None,
+) -> None:
+    """Write the minutes of a day's decisions: who decided what and why, and what it changed for patients."""
+    from ivfml.operations.opening import OpenWorkspace
+    from ivfml.operations.oversight.minutes import save
+
+    say(f"Minutes: {save(OpenWorkspace.open(), on.date() if on else None)}")
+
+
 def audit(
     clinic: Clinic, on: Annotated[datetime, typer.Option(formats=DAY, help="The day (UTC).", show_default=False)]
 ) -> None:
@@ -151,23 +157,49 @@ def audit(
     say(f"For the auditor: {save(OpenWorkspace.open(), clinic, on.date())}")
 
 
-def _decide(act: Callable[..., "Decision"], by: str | None, as_json: bool, *model: Any, **terms: Any) -> None:
-    from ivfml.operations.champions.reviews import OverrideNeededError
+def _decide(
+    verb: str, by: str | None, as_json: bool, clinic: str, family: str | None, version: int | None, **terms: Any
+) -> None:
+    from ivfml.operations.champions import journeys, meeting, reviews
     from ivfml.operations.opening import OpenWorkspace
+    from ivfml.registry.entries import Action
     from ivfml.workspace.git import identity
 
-    workspace = OpenWorkspace.open(catch_up=False)
+    if family is None and version is not None:
+        raise UsageError("--version needs a family.")
+    workspace, action = OpenWorkspace.open(catch_up=False), Action(verb)
+    terms["actor"] = by or identity(workspace.root)
+    if family:
+        _go_on_despite(reviews.split_warning(workspace, clinic, family, version, action))
+    elif action is Action.APPROVED:
+        _go_on_despite(journeys.warning_for_set(workspace, workspace.record.standings(clinic)))
+    one: dict[Action, Callable[..., Decision]] = {Action.APPROVED: reviews.approve, Action.REJECTED: reviews.reject}
+    whole: Callable[..., list[Decision]] = meeting.approve if action is Action.APPROVED else meeting.reject
     with working("Recording the decision and telling MLflow"):
         try:
-            decision = act(workspace, *model, actor=by or identity(workspace.root), **terms)
-        except OverrideNeededError as error:
-            raise OverrideNeededError(f"{error} The options are --override and --reason.") from None
+            act = one.get(action, reviews.rollback)
+            made = [act(workspace, clinic, family, version, **terms)] if family else whole(workspace, clinic, **terms)
+        except reviews.OverrideNeededError as error:
+            raise reviews.OverrideNeededError(f"{error} The options are --override and --reason.") from None
     if as_json:
-        print_json(decision)
+        print_json(made[0] if family else {"decisions": made})
     else:
-        serves = f"Version {decision.champion} serves." if decision.champion else "No model serves."
-        say(f"{decision.clinic} {decision.family}: {_did(decision)}. {serves}")
+        for decision in made:
+            serves = f"Version {decision.champion} serves." if decision.champion else "No model serves."
+            say(f"{decision.clinic} {decision.family}: {_did(decision)}. {serves}")
+        if not family:
+            left = meeting.agenda(workspace)
+            say(f"Next: ivfml review {left[0].clinic}" if left else "Nothing else waits. Next: ivfml minutes", "bold")
     warn_if_behind(workspace)
+
+
+def _go_on_despite(warning: str) -> None:
+    """A person at a terminal is asked. A program is only told."""
+    if warning:
+        warn(warning)
+        if sys.stdin.isatty() and err.is_terminal and not typer.confirm("Go on?", err=True):
+            say("Nothing was changed.")
+            raise typer.Exit(1)
 
 
 def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
@@ -176,17 +208,18 @@ def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
     from ivfml.cli.status_table import verdict
     from ivfml.operations.champions import reviews
     from ivfml.public import count
+    from ivfml.reports.cells import show
 
     report, model = found.report, f"{found.clinic} {found.family}"
     out.print(Text.assemble((f"{model} v{found.version}: ", "bold"), verdict(report.judgement.verdict, found.fate)))
     period = report.validation_period
-    say(f"{report.question} Validated on {count(report.evidence.rows)} cycles, {period.first} to {period.last}.")
+    which = f"It updates version {report.updates}, which was validated" if report.updates else "Validated"
+    say(f"{report.question} {which} on {count(report.evidence.rows)} cycles, {period.first} to {period.last}.")
     drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
     limit_above = None
     for each in report.judgement.criteria:
-        value = "" if each.value is None else format(each.value, ",.0f" if each.value >= 100 else ".3g")
-        if each.low is not None and each.high is not None:
-            value += f" ({each.low:.3g} to {each.high:.3g})"
+        shown = show(each.value, each.low, each.high)
+        value = "" if each.value is None else f"{shown.text} {shown.interval}".strip()
         drawn.add_row(each.label, value, "as above" if each.limit == limit_above else each.limit, verdict(each.verdict))
         limit_above = each.limit
     out.print(drawn)
@@ -207,7 +240,7 @@ def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
 
 def _did(decision: "Decision") -> str:
     action = "withdrawn" if decision.withdraws else decision.action.replace("rolled_back", "restored by rollback")
-    return f"v{decision.version} {action}{', overriding the gate' if decision.override else ''}"
+    return f"v{decision.version} {action}{', overriding the gate' * decision.override}{' unaided' * decision.unaided}"
 
 
 def _version(version: int | None) -> str:

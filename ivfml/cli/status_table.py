@@ -1,7 +1,7 @@
 """The table that `retrain` and `status` print: what happened, and what to do next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
@@ -10,6 +10,7 @@ from ivfml.cli.console import out, say, table
 from ivfml.operations.champions.status import Row
 from ivfml.promotion.verdict import Verdict
 
+_FEW = 2
 VERDICTS = {
     Verdict.PASS: ("pass", "green"),
     Verdict.FAIL: ("fail", "red"),
@@ -40,11 +41,16 @@ def print_results(rows: Sequence[Row], happened: Sequence[str] = ()) -> None:
             ]
             latest = Text(f"v{row.version}: " if verdict_names_version(row) else "") + verdict(row.verdict, row.fate)
             did = next(events, "")
+            if row.rejected_update:
+                latest = Text(f"v{row.rejected_update}: rejected", "red")
+            if row.challenger and "queued" not in did:
+                waits = "waits" if row.challenger == row.version else f"v{row.challenger} waits"
+                did = f"{did}, {waits}" if did else waits
             learnt = f"{row.outcomes_until:%Y-%m}" if row.outcomes_until else ""
             drawn.add_row(f" {row.family}", _champion(row), learnt, *numbers, latest + (f", {did}" if did else ""))
     out.print(drawn)
     if any(map(verdict_names_version, rows)):
-        out.print("The figures are the champion's own, also where the verdict names another version.", style="dim")
+        out.print("The figures are from the champion's validation, whichever version the verdict names.", style="dim")
     _print_reasons(rows)
     for step in _next_steps(rows):
         say(f"Next: {step}", "bold")
@@ -62,31 +68,47 @@ def _champion(row: Row) -> Text:
 
 
 def _print_reasons(rows: Sequence[Row]) -> None:
-    """Print each clinic's reasons and alerts. One that several families share, such as a refusal, is printed once."""
-    told: dict[tuple[str, str], list[str]] = {}
-    for row in rows:
-        # The whole of a verdict is for `ivfml review`; without a version there is nothing to review.
-        lines = [" ".join(row.reasons[:1] if row.version else row.reasons)]
-        lines += [row.note] if row.suspended or row.challenger or getattr(row, "reproduced", None) is False else []
-        lines += [f"The gate was overridden by {row.override}"] if row.override else []
-        for line in filter(None, (*lines, *(f"Alert: {alert}" for alert in row.alerts))):
-            told.setdefault((row.clinic, line), []).append(row.family)
-    models = Counter(row.clinic for row in rows)
-    for (clinic, line), families in told.items():
-        about = clinic if 1 < len(families) == models[clinic] else f"{clinic} {', '.join(families)}"
+    """What the table cannot say. A line that several families share, such as a refusal, is printed once."""
+    # `ivfml review` explains a version's verdict, so a long list of them is left to it.
+    explain = sum(map(_unproven, rows)) <= _FEW
+    lines = [line for _, own in groupby(rows, lambda row: row.clinic) for line in _of_clinic(list(own), explain)]
+    for about, line in lines:
         out.print(Text.assemble((f"{about}: ", "bold"), line))
-    if told:
+    if lines:
         out.print()
+
+
+def _of_clinic(rows: list[Row], explain: bool) -> Iterator[tuple[str, str]]:
+    told: dict[str, list[str]] = {}
+    stopped = next((row.note for row in rows if row.suspended and not row.challenger), "")
+    for row in rows:
+        lines = [" ".join(row.reasons[:1] if row.version else row.reasons)] if explain or not _unproven(row) else []
+        lines += [row.note] if row.note == stopped or getattr(row, "reproduced", None) is False else []
+        lines += [f"The gate was overridden by {row.override}"] if row.override else []
+        for line in filter(None, lines):
+            told.setdefault(line, []).append(row.family)
+    clinic = rows[0].clinic
+    # The alerts that most models share are about the clinic itself, and come first.
+    if alerts := Counter(alert for row in rows for alert in row.alerts).most_common():
+        first = alerts[0][0]
+        more = f" `ivfml alerts {clinic}` has {len(alerts) - 1} more." * (len(alerts) > 1)
+        told[f"Alert: {first}{more}"] = [row.family for row in rows if first in row.alerts]
+    for line, families in told.items():
+        yield clinic if 1 < len(families) == len(rows) else f"{clinic} {', '.join(families)}", line
+
+
+def _unproven(row: Row) -> bool:
+    return bool(row.version) and row.verdict is not Verdict.PASS
 
 
 def _next_steps(rows: Sequence[Row]) -> list[str]:
     steps = []
     if any(row.verdict is Verdict.ERROR for row in rows):
         steps.append("correct the errors above and run `ivfml retrain` again. They changed no champion.")
-    if waiting := sum(bool(row.challenger) for row in rows):
-        steps.append(f"`ivfml review` lists what awaits approval ({waiting}).")
-    if unproven := next((row for row in rows if row.version and row.verdict is not Verdict.PASS), None):
+    if waiting := len({row.clinic for row in rows if row.challenger}):
+        steps.append(f"`ivfml review` shows what awaits approval, at {waiting} clinic{'s' * (waiting > 1)}.")
+    if unproven := next(filter(_unproven, rows), None):
         steps.append(f"`ivfml review {unproven.clinic} {unproven.family}` explains a verdict in full.")
-    if served := next((row for row in rows if row.champion), None):
+    if not waiting and (served := next((row for row in rows if row.champion), None)):
         steps.append(f"`ivfml predict {served.clinic} {served.family} FILE` or `ivfml serve` puts champions to use.")
     return steps

@@ -28,6 +28,12 @@ class MonitoringPolicy(Frozen):
 
 class Policy(Frozen):
     approval_required: bool = Field(False, description="A model that passes waits as challenger for a reviewer.")
+    small_change: float | None = Field(
+        None,
+        gt=0,
+        le=0.1,
+        description="An update needs no approval if it moves chances by at most this: 0.02 is 2 points.",
+    )
     alpha: Alpha = Field(0.05, description="The one-sided error rate of each criterion.")
     control_alpha: Alpha = Field(
         0.1, description="The same for beating the control: a sound model that only equals it does little harm."

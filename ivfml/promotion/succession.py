@@ -61,6 +61,11 @@ class Case:
         return self.fall is not None and (self.champion is None or not self.fall.is_told(self.gap))
 
     @property
+    def may_update_unaided(self) -> bool:
+        allowed = self.policy.approval_required and self.policy.small_change is not None
+        return allowed and self.champion is not None and not (self.lapsed or self.contradicted)
+
+    @property
     def comparable(self) -> bool:
         both = self.comparison
         return both is not None and min(both.events, both.rows - both.events, both.patients) >= self.policy.min_events
@@ -86,7 +91,8 @@ class Row(NamedTuple):
 
 PROMOTED, NOT_PROMOTED, NEW_LEVEL = {"promote": True}, {"promote": False}, {"follow": True}
 SUSPENDED, WAITS = {"suspend": True}, {"wait": True}
-NO_CHANGE = dict.fromkeys(("promote", "follow", "suspend", "wait"), False)
+WAITS_UNLESS_SMALL = {"wait": True, "unless_small": True}
+NO_CHANGE = dict.fromkeys(("promote", "follow", "suspend", "wait", "unless_small"), False)
 
 TABLE = (
     Row(
@@ -177,6 +183,11 @@ TABLE = (
         lambda case, _: case.unbelievable and case.champion is not None,
         SUSPENDED,
         lambda case: f"The champion is withheld for a reviewer, or a model that passes on sound records. {_fall(case)}",
+    ),
+    Row(
+        "Approval is required but for small updates, and the champion could go on serving",
+        lambda case, so_far: case.may_update_unaided and not so_far.suspend,
+        WAITS_UNLESS_SMALL,
     ),
     Row(
         "Approval is required",

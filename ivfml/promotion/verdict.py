@@ -60,6 +60,8 @@ class Succession(Frozen):
     """The champion's own model, at the clinic's current level, succeeds it."""
     wait: bool = False
     """A successor serves only once a reviewer has approved it."""
+    unless_small: bool = False
+    """It waits only if it, or the rest of its journey, changes more than the policy calls small."""
     suspend: bool
     """The champion stops serving now, whether or not it has a successor."""
     reason: str

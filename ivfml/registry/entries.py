@@ -1,8 +1,10 @@
 """What the promotion record holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from enum import StrEnum
+from itertools import groupby
+from operator import attrgetter
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -119,6 +121,8 @@ class Decision(Frozen):
     reason: str
     """Empty where a reviewer gave none."""
     override: bool = False
+    unaided: bool = False
+    """Approval was required, and the policy for small updates let it through."""
     undoes: tuple[int, ...] = ()
     """The numbers of earlier decisions that no longer count, since the export that caused them was retracted."""
 
@@ -137,7 +141,8 @@ class Decision(Frozen):
         who = "The gate" if self.actor == GATE else self.actor
         why = f": \N{LEFT DOUBLE QUOTATION MARK}{self.reason}\N{RIGHT DOUBLE QUOTATION MARK}" if self.reason else "."
         when = f"{self.at.day} {self.at:%b %Y at %H:%M} UTC"
-        return f"{who} {self.verb} version {self.version}{' by override' * self.override} on {when}{why}"
+        how = " by override" * self.override + " unaided" * self.unaided
+        return f"{who} {self.verb} version {self.version}{how} on {when}{why}"
 
 
 class Standing(Frozen):
@@ -242,7 +247,9 @@ class Standing(Frozen):
         ended = self.ended
         return ended.version if ended and ended.action in (Action.SUSPENDED, Action.REJECTED) else self.champion
 
-    def then(self, action: Action, version: int, actor: str, reason: str, *, override: bool = False) -> Self:
+    def then(
+        self, action: Action, version: int, actor: str, reason: str, *, override: bool = False, unaided: bool = False
+    ) -> Self:
         """The standing after one more decision."""
         champion, challenger = self.champion, self.challenger
         if action in SERVING:
@@ -267,8 +274,16 @@ class Standing(Frozen):
             actor=actor,
             reason=reason,
             override=override,
+            unaided=unaided,
         )
         return self.model_copy(update={"decisions": (*self.decisions, decision)})
+
+
+def standings_of(decisions: Iterable[Decision]) -> list[Standing]:
+    """In the order of their clinics' and families' names."""
+    model = attrgetter("clinic", "family")
+    grouped = groupby(sorted(decisions, key=model), model)
+    return [Standing(clinic=clinic, family=family, decisions=list(own)) for (clinic, family), own in grouped]
 
 
 class Rejudged(Frozen):

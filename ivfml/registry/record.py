@@ -3,14 +3,13 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
 from ivfml.frozen import Frozen
 from ivfml.registry.database import DECISIONS, NOTES, TOLD, VERSIONS, Database
-from ivfml.registry.entries import Decision, Rejudged, Result, Standing, Version
+from ivfml.registry.entries import Decision, Rejudged, Result, Standing, Version, standings_of
 
 RESULT, REJUDGED, RENAMED = "result", "rejudged", "renamed"
 _CLEARED = "cleared"
@@ -90,8 +89,7 @@ class PromotionRecord(Database):
         return Standing(clinic=clinic, family=family, decisions=self.decisions(clinic, family))
 
     def standings(self, clinic: str | None = None, family: str | None = None) -> list[Standing]:
-        decisions = sorted(self.decisions(clinic, family), key=_model)
-        return [Standing(clinic=key[0], family=key[1], decisions=list(own)) for key, own in groupby(decisions, _model)]
+        return standings_of(self.decisions(clinic, family))
 
     def version(self, clinic: str, family: str, version: int, until: datetime | None = None) -> Version | None:
         """With `until`, as it stood at that moment."""
@@ -174,10 +172,6 @@ class PromotionRecord(Database):
     def _rows(self, query: sql.Executable) -> Sequence[Any]:
         with self.engine.connect() as connection:
             return connection.execute(query).all()
-
-
-def _model(decision: Decision) -> tuple[str, str]:
-    return decision.clinic, decision.family
 
 
 def _equal(table: sql.Table, **values: str | int | None) -> list[sql.ColumnElement[bool]]:

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from ivfml.exhibits import Exhibit, Section, Table
 from ivfml.public import PublicTable, count
-from ivfml.reports import cells, charts
+from ivfml.reports import cells, charts, impact
 from ivfml.reports.spreadsheets import table_csv
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(plot=charts.plot, ladder=charts.ladder, show=cells.show)
+    templates.globals.update(plot=charts.plot, ladder=charts.ladder, show=cells.show, steps=impact.steps)
     templates.globals.update(grid=lambda table: cells.grid(PublicTable.of(table)))
-    templates.filters.update(count=count, percent=cells.percent)
+    templates.filters.update(count=count, percent=cells.percent, told=impact.told)
     templates.filters.update(slug=slug, day=day, period=period, words=words, sentence=sentence)
     return templates
 

@@ -10,19 +10,22 @@ from pydantic_core import PydanticCustomError, to_json
 from ivfml.data.patients import patients_from
 from ivfml.data.schema import COLUMNS, Column, Kind
 from ivfml.models.inputs import Input
+from ivfml.operations.champions import meeting
 from ivfml.operations.champions.serving import champion
 from ivfml.operations.champions.status import Row
 from ivfml.operations.consulting.consult import LONGEST_WAIT, MOST_CYCLES, consult
 from ivfml.operations.consulting.outlook import Outlook
 from ivfml.operations.consulting.panel import Panel
 from ivfml.operations.consulting.record import read_stored
+from ivfml.promotion.impact import Impact
 from ivfml.registry.entries import Decision, Standing
 from ivfml.web.failures import BadInputError, Failure, FieldProblem
 from ivfml.web.forms import enough_for
 from ivfml.web.guard import own_clinic, reviewer
+from ivfml.web.meeting import SetAction, SetChoice, decide_set
 from ivfml.web.predictions import Answer, Value, answer, check_fields
-from ivfml.web.reviews import Choice, ReviewAction, decide
-from ivfml.web.site import standings, workspace
+from ivfml.web.reviews import Choice, ReviewAction, decide, split_warning
+from ivfml.web.site import standings, visible, workspace
 
 MOST_PATIENTS = 10_000
 MOST_FIELDS = 200
@@ -115,6 +118,37 @@ class Status(BaseModel):
     results: list[Row]
 
 
+class Decided(Decision):
+    warning: str = Field(description="Says so if this has split one journey.")
+
+
+class Decisions(BaseModel):
+    decisions: list[Decision]
+
+
+class Waiting(BaseModel):
+    family: str
+    version: int
+    champion: int | None
+    objections: list[str]
+    mean_before: float | None
+    mean_after: float | None
+    share_moved: float | None
+    impact: Impact | None
+
+
+class WaitingClinic(BaseModel):
+    clinic: str
+    headline: str
+    warning: str
+    last_decision: int
+    queue: list[Waiting]
+
+
+class Agenda(BaseModel):
+    clinics: list[WaitingClinic]
+
+
 class Served(BaseModel):
     model_version: int
     validated_until: date
@@ -175,8 +209,29 @@ def decisions(request: Request, clinic: str, family: str) -> Standing:
 
 
 @model_router.post("/decisions/{action}", dependencies=[Depends(reviewer)], summary="Approve, reject or roll back")
-def make_decision(request: Request, clinic: str, family: str, action: ReviewAction, choice: Choice) -> Decision:
-    return decide(request, clinic, family, action, choice)
+def make_decision(request: Request, clinic: str, family: str, action: ReviewAction, choice: Choice) -> Decided:
+    warning = split_warning(request, clinic, family, action, choice.version)
+    return Decided(**dict(decide(request, clinic, family, action, choice)), warning=warning)
+
+
+@router.get("/reviews", summary="What awaits approval at the token's clinics, the most urgent first")
+def waiting(request: Request) -> Agenda:
+    return Agenda(clinics=list(map(_waiting, meeting.agenda(workspace(request), visible(request)))))
+
+
+@router.post(
+    "/clinics/{clinic}/decisions/{action}",
+    dependencies=[Depends(own_clinic), Depends(reviewer)],
+    summary="Approve or reject all that waits at a clinic, or nothing",
+    responses=_failures({403: "The token has no right to this.", 409: "The decision cannot be made."}),
+)
+def decide_for_clinic(request: Request, clinic: str, action: SetAction, choice: SetChoice) -> Decisions:
+    return Decisions(decisions=decide_set(request, clinic, action, choice))
+
+
+def _waiting(item: meeting.ClinicReview) -> WaitingClinic:
+    queue = [Waiting(**{name: getattr(each, name) for name in Waiting.model_fields}) for each in item.waiting]
+    return WaitingClinic(**item.model_dump(include=set(WaitingClinic.model_fields)), queue=queue)
 
 
 @router.post(

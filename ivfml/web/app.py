@@ -12,7 +12,18 @@ from starlette.middleware.sessions import SessionMiddleware
 
 from ivfml.errors import UsageError
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.web import api, counselling, interruptions, oversight, pages, people, provider_sign_in, reviews, sign_in
+from ivfml.web import (
+    api,
+    counselling,
+    interruptions,
+    meeting,
+    oversight,
+    pages,
+    people,
+    provider_sign_in,
+    reviews,
+    sign_in,
+)
 from ivfml.web.failures import explain_failures
 from ivfml.web.guard import Guard
 from ivfml.web.interruptions import OutdatedFormError
@@ -50,10 +61,10 @@ def create_app(workspace: OpenWorkspace, *, https: bool = False) -> FastAPI:
     app.add_exception_handler(OutdatedFormError, sign_in.outdated_form)
     app.include_router(api.model_router)
     app.include_router(api.router)
-    for module in (oversight, pages, reviews, counselling):
+    for module in (oversight, pages, meeting, counselling):
         app.include_router(module.router, include_in_schema=False, max_body_size=LARGEST_FORM)
         app.include_router(module.clinic_router, include_in_schema=False, max_body_size=LARGEST_FORM)
-    for router in (sign_in.router, provider_sign_in.router, interruptions.router):
+    for router in (reviews.clinic_router, sign_in.router, provider_sign_in.router, interruptions.router):
         app.include_router(router, include_in_schema=False, max_body_size=LARGEST_FORM)
     app.include_router(people.router, include_in_schema=False, max_body_size=people.LARGEST_UPLOAD)
 

@@ -1,30 +1,31 @@
-"""The review queue, one model's page, and decisions on it through the same code as the commands."""
+"""One model's page, and decisions on it through the same code as the commands."""
 
 from datetime import date
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import FormData
 
 from ivfml.operations import events
 from ivfml.operations.champions import audit, reviews, stale_decisions
 from ivfml.operations.documents import DOSSIER, documents
 from ivfml.operations.opening import DecisionError
 from ivfml.operations.oversight.timeline import Entry
-from ivfml.registry.entries import SERVING, Decision, now
+from ivfml.registry.entries import SERVING, Action, Decision, now
 from ivfml.reports.verdict import summarise
 from ivfml.web.downloads import download
 from ivfml.web.guard import Posted, for_one_clinic, reviewer
 from ivfml.web.site import account, announce, redirect, render, site, standings, visible, workspace
 
 RECENT = 20
+Posting = TypeVar("Posting", bound=BaseModel)
 Version = Annotated[int, Field(ge=1, lt=2**31)]
 
-router = APIRouter()
 clinic_router = for_one_clinic()
 
 
@@ -32,6 +33,9 @@ class ReviewAction(StrEnum):
     APPROVE = "approve"
     REJECT = "reject"
     ROLLBACK = "rollback"
+
+
+_RECORDED = dict(zip(ReviewAction, (Action.APPROVED, Action.REJECTED, Action.ROLLED_BACK), strict=True))
 
 
 class Choice(BaseModel):
@@ -44,6 +48,17 @@ class Choice(BaseModel):
     expected_champion: Version | None = Field(None, description="Refuse if another version now serves.")
 
 
+def posted_as(kind: type[Posting], form: FormData) -> Posting:
+    try:
+        return kind.model_validate({name: form[name] for name in kind.model_fields if form.get(name)})
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+
+
+def split_warning(request: Request, clinic: str, family: str, action: ReviewAction, version: int | None) -> str:
+    return reviews.split_warning(workspace(request), clinic, family, version, _RECORDED[action]) if version else ""
+
+
 def decide(request: Request, clinic: str, family: str, action: ReviewAction, choice: Choice) -> Decision:
     which = (workspace(request), clinic, family, choice.version)
     actor, reason, seen = account(request).actor, choice.reason, choice.seen
@@ -53,12 +68,6 @@ def decide(request: Request, clinic: str, family: str, action: ReviewAction, cho
         return reviews.reject(*which, actor=actor, reason=reason, seen=seen)
     serve = reviews.approve if action is ReviewAction.APPROVE else reviews.rollback
     return serve(*which, actor=actor, reason=reason, override=choice.override, seen=seen)
-
-
-@router.get("/reviews")
-def queue(request: Request) -> Response:
-    waiting = visible(request).only(reviews.queue(workspace(request)))
-    return render(request, "reviews.html", queue=waiting)
 
 
 @clinic_router.get("/models/{family}")
@@ -80,10 +89,7 @@ def audit_bundle(request: Request, clinic: str, on: date | None = None) -> Respo
 
 @clinic_router.post("/models/{family}/{action}", dependencies=[Depends(reviewer)])
 def decision(request: Request, clinic: str, family: str, action: ReviewAction, form: Posted) -> Response:
-    try:
-        choice = Choice.model_validate({name: form[name] for name in Choice.model_fields if form.get(name)})
-    except ValidationError as error:
-        raise RequestValidationError(error.errors()) from None
+    choice = posted_as(Choice, form)
     try:
         made = decide(request, clinic, family, action, choice)
     except DecisionError as error:
@@ -109,6 +115,8 @@ def _model_page(
     can_return = (
         review and not review.objections and review.set_aside and standing.last(*SERVING, version=review.version)
     )
+    earlier = review.version if review and can_return else reviews.rollback_target(workspace(request), standing)
+    offered = dict.fromkeys(ReviewAction, review.version if review else None) | {ReviewAction.ROLLBACK: earlier}
     mlflow = site(request).mlflow
     return render(
         request,
@@ -119,7 +127,8 @@ def _model_page(
         standing=standing,
         review=review,
         found=summarise(review.report) if review else None,
-        earlier=review.version if review and can_return else reviews.rollback_target(workspace(request), standing),
+        earlier=earlier,
+        splits={action: split_warning(request, clinic, family, action, each) for action, each in offered.items()},
         retired=clinic in events.retired(workspace(request).record),
         entries=list(map(Entry.of, standing.decisions[::-1][:RECENT])),
         mlflow_behind=any((each.clinic, each.family) == (clinic, family) for each in mlflow.owed()),

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy
 
 from ivfml.errors import WorkspaceError
-from ivfml.operations.champions import reviews, serving, status
+from ivfml.operations.champions import meeting, reviews, serving, status
 from ivfml.operations.exports import quality
 from ivfml.operations.opening import DecisionError, NotFoundError, OpenWorkspace
 from ivfml.operations.retraining import registering
@@ -71,7 +71,7 @@ def test_with_approval_required_a_pass_waits_as_challenger(network):
     assert challenge(network).decisions == [Action.REGISTERED, Action.QUEUED]
     network.mlflow.catch_up()
     assert aliases(network) == {"champion": "1", "challenger": "2"}
-    assert [(each.version, each.objections) for each in reviews.queue(network)] == [(2, [])]
+    assert [(each.version, each.objections) for each in meeting.review(network, "harbour").waiting] == [(2, [])]
     assert serving.champion(network, *MODEL).version == 1
 
     decision = reviews.approve(network, *MODEL, actor="ann")

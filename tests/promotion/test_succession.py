@@ -11,7 +11,7 @@ from ivfml.promotion.verdict import Judgement, Verdict
 
 PASS, FAIL = (Judgement(verdict=each, reasons=["Because."]) for each in (Verdict.PASS, Verdict.FAIL))
 FINDINGS = {
-    "policy": (Policy(), Policy(approval_required=True)),
+    "policy": (Policy(), Policy(approval_required=True), Policy(approval_required=True, small_change=0.02)),
     "challenger": (None, PASS, FAIL),
     "champion": (None, PASS, PASS.model_copy(update={"lapsed": True}), FAIL),
     "stale": ("", "It is old."),
@@ -41,6 +41,8 @@ def test_whatever_was_found_nothing_unproven_serves_and_nothing_wrong_stays():
         assert not found.promote or (case.challenger is PASS and not case.barred and not found.follow)
         assert not found.follow or (case.new_level and case.champion is not FAIL)
         assert not (found.replaces_at_once and case.policy.approval_required)
+        if found.unless_small:
+            assert (found.wait, found.suspend, case.champion, case.policy.small_change) == (True, False, PASS, 0.02)
         if case.stale:
             assert (found.promote, found.follow, found.suspend) == (False, False, False)
         else:

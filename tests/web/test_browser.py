@@ -97,6 +97,7 @@ def test_review_approve_predict_and_roll_back(page):
     before = consult(page, "this-retrieval").locator(".frequency").get_attribute("data-chance")
     page.get_by_role("link", name="Reviews").click()
     page.get_by_role("link", name="Review harbour").click()
+    page.get_by_role("link", name="Version 2").click()
     expect(page.get_by_role("heading", name="Passed validation")).to_be_visible()
     page.get_by_role("link", name="Open the full dossier").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile(r"version\s2"))

@@ -9,7 +9,8 @@ ENTRY = Entry(
     order=70,
     options=EctopicOptions,
     # Forty ectopics fix observed/expected only to within about a third. Safety rests on the low-risk group's rate.
-    gate={"ratio_margin": (0.5, 2.0)},
+    # A change of one point in its risk can alter a patient's follow-up, so no update is small.
+    gate={"ratio_margin": (0.5, 2.0), "small_change": None},
     topic=Topic(
         path="ectopic",
         title="Ectopic risk",

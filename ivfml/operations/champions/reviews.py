@@ -3,11 +3,13 @@
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
+from ivfml.families import catalogue
 from ivfml.frozen import Frozen
-from ivfml.operations.champions import stale_decisions
+from ivfml.operations.champions import impacts, journeys, stale_decisions
 from ivfml.operations.opening import DecisionError, NotFoundError, OpenWorkspace
+from ivfml.promotion.impact import Impact
 from ivfml.promotion.verdict import Verdict
-from ivfml.registry.entries import SERVING, Action, Decision, Lineage, Result, Standing
+from ivfml.registry.entries import FOUND_WANTING, SERVING, Action, Decision, Lineage, Result, Standing
 from ivfml.registry.record import RESULT
 from ivfml.training.report import PublicReport, TrainingReport
 
@@ -37,6 +39,20 @@ class Review(Frozen):
     report: PublicReport
     lineage: Lineage
     trained_at: datetime
+    proposed: str = ""
+    """Why the gate put it forward. This and the fields below are set only while it waits."""
+    stopped: str = ""
+    """Why the last champion no longer serves, if none does."""
+    doubt: str = ""
+    """Says so if it only updates the champion, since a fresh fit did not pass."""
+    mean_before: float | None = None
+    """Recent patients' mean chance of the main event under the champion. None where none serves."""
+    mean_after: float | None = None
+    share_moved: float | None = None
+    impact: Impact | None = None
+    """Against the champion or, where that was stopped, against what it last told patients."""
+    no_impact: str = ""
+    """Why there is none."""
 
 
 class Service(Frozen):
@@ -53,10 +69,6 @@ class Service(Frozen):
     """The same as a sentence, with when and why."""
 
 
-def queue(workspace: OpenWorkspace) -> list[Review]:
-    return [review(workspace, each.clinic, each.family) for each in workspace.record.standings() if each.challenger]
-
-
 def review(workspace: OpenWorkspace, clinic: str, family: str, version: int | None = None) -> Review:
     """The verdict and evidence for one version: by default the challenger, or else the latest."""
     return review_of(workspace, workspace.standing(clinic, family), version)
@@ -66,13 +78,13 @@ def review_of(workspace: OpenWorkspace, standing: Standing, version: int | None)
     clinic, family, number = standing.clinic, standing.family, _in_question(standing, version)
     ended = standing.set_aside(number)
     stored = workspace.version(clinic, family, number)
-    return Review(
+    found = Review(
         clinic=clinic,
         family=family,
         version=number,
         champion=standing.champion,
         waiting=number == standing.challenger,
-        objections=[] if number == standing.champion else _against_serving(workspace, standing, number),
+        objections=[] if number == standing.champion else objections(workspace, standing, number),
         override=standing.override(number),
         fate=standing.fate(number),
         set_aside=ended.told if ended else "",
@@ -81,6 +93,24 @@ def review_of(workspace: OpenWorkspace, standing: Standing, version: int | None)
         lineage=stored.result.lineage,
         trained_at=stored.result.at,
     )
+    return found.model_copy(update=_while_waiting(workspace, standing, number)) if found.waiting else found
+
+
+def _while_waiting(workspace: OpenWorkspace, standing: Standing, version: int) -> dict[str, object]:
+    queued, ended = standing.last(Action.QUEUED), standing.ended
+    found: dict[str, object] = {"proposed": queued.reason if queued else ""}
+    if ended and ended.action in FOUND_WANTING:
+        found["stopped"] = f"Version {ended.version} was {standing.fate(ended.version)}. {ended.reason}"
+    for latest in workspace.record.results(standing.clinic, standing.family):
+        if latest.version not in (None, version) and latest.verdict is not Verdict.PASS:
+            found["doubt"] = " ".join([f"Version {latest.version}, a fresh fit, did not pass.", *latest.reasons[:1]])
+    impact = impacts.impact(workspace, standing.clinic, standing.family, version, standing.watched)
+    if isinstance(impact, str):
+        return found | {"no_impact": impact}
+    whole = impact.everyone
+    if standing.champion and whole.before:
+        found |= {"mean_before": whole.before.chance, "share_moved": whole.share_moved}
+    return found | {"impact": impact, "mean_after": whole.after.chance}
 
 
 def dossier(workspace: OpenWorkspace, clinic: str, family: str, version: int) -> str:
@@ -108,14 +138,20 @@ def approve(
     override: bool = False,
     seen: int | None = None,
 ) -> Decision:
+    return _decide(workspace, clinic, family, approval(workspace, version, actor, reason, override=override), seen)
+
+
+def approval(
+    workspace: OpenWorkspace, version: int | None, actor: str, reason: str, *, override: bool
+) -> stale_decisions.Decide:
     def decide(standing: Standing) -> Standing:
         number = _in_question(standing, version)
         _refuse_champion(standing, number)
-        overridden = _overrides(standing, number, _against_serving(workspace, standing, number), override)
+        overridden = _overrides(standing, number, objections(workspace, standing, number), override)
         why = tidy_reason(reason, needed=overridden)
         return standing.then(Action.APPROVED, number, actor, why, override=overridden)
 
-    return _decide(workspace, clinic, family, decide, seen)
+    return decide
 
 
 def reject(
@@ -129,17 +165,22 @@ def reject(
     seen: int | None = None,
 ) -> Decision:
     """Turn down the challenger or, given the champion's version, take the champion out of service."""
+    return _decide(workspace, clinic, family, rejection(workspace, version, actor, reason), seen)
 
+
+def rejection(workspace: OpenWorkspace, version: int | None, actor: str, reason: str) -> stale_decisions.Decide:
     def decide(standing: Standing) -> Standing:
         number = standing.challenger if version is None else version
         if number is None:
-            raise DecisionError(f"No version of {standing.name} awaits approval. To withdraw one, name its version.")
-        workspace.version(clinic, family, number)
+            raise DecisionError(f"No version of {_named(standing)} awaits approval. To withdraw one, name its version.")
+        workspace.version(standing.clinic, standing.family, number)
         if (ended := standing.set_aside(number)) and ended.action is Action.REJECTED:
-            raise DecisionError(f"Version {number} of {standing.name} is already {standing.fate(number)}. {ended.told}")
+            raise DecisionError(
+                f"Version {number} of {_named(standing)} is already {standing.fate(number)}. {ended.told}"
+            )
         return standing.then(Action.REJECTED, number, actor, tidy_reason(reason))
 
-    return _decide(workspace, clinic, family, decide, seen)
+    return decide
 
 
 def rollback(
@@ -160,13 +201,14 @@ def rollback(
             number = rollback_target(workspace, standing) or next(iter(_earlier_champions(standing)), None)
         if number is None:
             raise DecisionError(
-                f"{standing.name} has no earlier champion. To take the present one out of service, reject its version."
+                f"{_named(standing)} has no earlier champion. "
+                "To take the present one out of service, reject its version."
             )
-        objections = _against_serving(workspace, standing, number)
+        against = objections(workspace, standing, number)
         _refuse_champion(standing, number)
         if not standing.last(*SERVING, version=number):
-            raise DecisionError(f"Version {number} of {standing.name} never served. It can only be approved.")
-        overridden = _overrides(standing, number, objections, override)
+            raise DecisionError(f"Version {number} of {_named(standing)} never served. It can only be approved.")
+        overridden = _overrides(standing, number, against, override)
         return standing.then(Action.ROLLED_BACK, number, actor, tidy_reason(reason), override=overridden)
 
     return _decide(workspace, clinic, family, decide, seen)
@@ -174,9 +216,15 @@ def rollback(
 
 def rollback_target(workspace: OpenWorkspace, standing: Standing) -> int | None:
     """The latest earlier champion that can serve again without an override."""
-    return next(
-        (each for each in _earlier_champions(standing) if not _against_serving(workspace, standing, each)), None
-    )
+    return next((each for each in _earlier_champions(standing) if not objections(workspace, standing, each)), None)
+
+
+def split_warning(workspace: OpenWorkspace, clinic: str, family: str, version: int | None, action: Action) -> str:
+    """What to say before this decision on one family, with `version` as the decision takes it. Mostly empty."""
+    standing = workspace.standing(clinic, family)
+    if version is None:
+        version = rollback_target(workspace, standing) if action is Action.ROLLED_BACK else standing.challenger
+    return journeys.warning(workspace, clinic, family, version, serves=action in SERVING)
 
 
 def history(workspace: OpenWorkspace, clinic: str | None = None, family: str | None = None) -> list[Decision]:
@@ -215,11 +263,15 @@ def _decide(
     return decision
 
 
+def _named(standing: Standing) -> str:
+    return f"“{catalogue.title(standing.family)}” at {standing.clinic}"
+
+
 def _in_question(standing: Standing, version: int | None) -> int:
     if version is not None:
         return version
     if not standing.versions:
-        raise NotFoundError(f"{standing.name} has no version yet. `ivfml status` says why.")
+        raise NotFoundError(f"{_named(standing)} has no version yet. `ivfml status` says why.")
     return standing.challenger or standing.versions[-1]
 
 
@@ -234,25 +286,26 @@ def _earlier_champions(standing: Standing) -> list[int]:
     return [version for version in reversed(served) if version != standing.champion]
 
 
-def _against_serving(workspace: OpenWorkspace, standing: Standing, version: int) -> list[str]:
+def objections(workspace: OpenWorkspace, standing: Standing, version: int) -> list[str]:
+    """Why making this version serve would override the gate."""
     result = workspace.version(standing.clinic, standing.family, version).result
-    objections = []
+    found = []
     if result.verdict is not Verdict.PASS:
-        objections.append(f"It did not pass the gate. {' '.join(result.reasons)}")
+        found.append(f"It did not pass the gate. {' '.join(result.reasons)}")
     if own := standing.last(Action.SUSPENDED, version=version):
-        objections.append(f"It was suspended on {own.at:%Y-%m-%d}. {own.reason}")
+        found.append(f"It was suspended on {own.at:%Y-%m-%d}. {own.reason}")
     elif (other := standing.last(Action.SUSPENDED)) and version < _judged_since(standing, other):
-        objections.append(f"It was never checked on the data on which version {other.version} was suspended.")
+        found.append(f"It was never checked on the data on which version {other.version} was suspended.")
     # A refused export has no date, and shows nothing of the level.
     results = map(Result.model_validate_json, workspace.record.notes(RESULT, standing.clinic, standing.family))
     move = next((each.move for each in results if each.as_of), None)
     if move and move.outdates(result.outcomes_until, result.move):
-        objections.append(f"It has not learnt of a change at the clinic. {move.alert}")
+        found.append(f"It has not learnt of a change at the clinic. {move.alert}")
     if version in standing.retracted:
-        objections.append("It learnt from an export that was retracted.")
+        found.append("It learnt from an export that was retracted.")
     if rejected := standing.last(Action.REJECTED, version=version):
-        objections.append(rejected.told)
-    return objections
+        found.append(rejected.told)
+    return found
 
 
 def _judged_since(standing: Standing, suspension: Decision) -> int:
@@ -262,16 +315,16 @@ def _judged_since(standing: Standing, suspension: Decision) -> int:
 
 def _refuse_champion(standing: Standing, version: int) -> None:
     if version == standing.champion and (begun := standing.last(*SERVING)):
-        raise DecisionError(f"Version {version} is already the champion of {standing.name}. {begun.told}")
+        raise DecisionError(f"Version {version} is already the champion of {_named(standing)}. {begun.told}")
 
 
-def _overrides(standing: Standing, version: int, objections: list[str], allowed: bool) -> bool:
-    if objections and not allowed:
+def _overrides(standing: Standing, version: int, against: list[str], allowed: bool) -> bool:
+    if against and not allowed:
         raise OverrideNeededError(
-            f"Version {version} of {standing.name} cannot simply serve. {' '.join(objections)} "
+            f"Version {version} of {_named(standing)} cannot simply serve. {' '.join(against)} "
             "To go ahead, override the gate with a reason, which stays on the model."
         )
-    return bool(objections)
+    return bool(against)
 
 
 def tidy_reason(text: str, *, needed: bool = True) -> str:

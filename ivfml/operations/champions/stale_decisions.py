@@ -6,8 +6,9 @@ A model's decisions are numbered, so the number of the last one names its state.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from ivfml.families import catalogue
 from ivfml.operations.opening import DecisionError
-from ivfml.registry.entries import SERVING, Action, Decision, Standing
+from ivfml.registry.entries import GATE, SERVING, Action, Decision, Standing
 
 MOST_TOLD = 5
 Decide = Callable[[Standing], Standing]
@@ -21,6 +22,16 @@ class StaleDecisionError(DecisionError):
         if earlier := len(unseen) - len(told):
             told.insert(0, f"The history has {earlier} more before these.")
         super().__init__("\n".join([f"Nothing was changed. {lead}", *told, f"{standing.serves} {remedy}".strip()]))
+
+
+class StaleSetError(DecisionError):
+    """The same for a clinic's whole set."""
+
+    def __init__(self, clinic: str, unseen: Sequence[Decision]) -> None:
+        told = [f"{catalogue.title(each.family)}: {each.told}" for each in unseen if each.actor != GATE][-MOST_TOLD:]
+        told += ["A retraining has changed its models."] * any(each.actor == GATE for each in unseen)
+        lead = f"Nothing was changed. Since you looked at {clinic}:"
+        super().__init__("\n".join([lead, *told, "Look at what waits now, and decide again."]))
 
 
 def repeated(standing: Standing, step: Decide, seen: int | None) -> Decision | None:
@@ -43,7 +54,7 @@ def take(standing: Standing, step: Decide, seen: int | None) -> Decision:
             raise StaleDecisionError(standing, [other], "You may not have seen this:", remedy)
         return decision
     if not 0 <= seen <= len(standing.decisions):
-        raise DecisionError(f"{standing.name} has no decision number {seen}. Look at the model again.")
+        raise DecisionError(f"This model has no decision number {seen}. Look at the model again.")
     if unseen := standing.decisions[seen:]:
         raise StaleDecisionError(standing, unseen, "Since you looked:")
     return step(standing).decisions[-1]

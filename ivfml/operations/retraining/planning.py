@@ -191,7 +191,7 @@ class Plan:
     def _item(self, export: StoredExport, family: str) -> Item:
         params, clinic = self.snapshot.params, export.clinic
         policy = params.policy_at(clinic, family).model_dump(
-            exclude={"approval_required": True, "monitoring": {"shift"}}
+            exclude={"approval_required": True, "small_change": True, "monitoring": {"shift"}}
         )
         methods = family, params.seed, params.methods_at(clinic, family), policy
         own = *plugin_code(family), *params.lineup_at(clinic, family).model_dump(exclude_defaults=True).items()

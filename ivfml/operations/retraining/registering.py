@@ -80,6 +80,13 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
     return _row(plan.workspace, result, trained=bool(versions), decisions=[each.action for each in decisions])
 
 
+def let_through(plan: Plan, queued: Retrained) -> Retrained:
+    """The row of a model whose successor, having been queued, now serves unaided."""
+    (result,) = plan.workspace.record.results(queued.clinic, queued.family)
+    decisions = [each for each in queued.decisions if each is not Action.QUEUED] + [Action.PROMOTED]
+    return _row(plan.workspace, result, trained=queued.trained, decisions=decisions)
+
+
 def _numbered(plan: Plan, item: Item, version: Version, number: int) -> Version:
     result = version.result.model_copy(update={"version": number})
     return version.model_copy(update={"result": result, "params": dict(_flatten(_params(plan, item, result)))})

@@ -12,7 +12,7 @@ from typing import TypeVar
 from ivfml.faults import describe
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.exports.quality import ExportCheck
-from ivfml.operations.retraining import registering
+from ivfml.operations.retraining import registering, small_updates
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.operations.retraining.planning import Item, Plan
 from ivfml.operations.retraining.progress import Progress
@@ -40,17 +40,25 @@ class Steps:
     def complete(self) -> list[Retrained]:
         self._check_exports()
         self.progress.stage("Training and validating", len(self.plan.due))
-        results, due = [], list(self.plan.due)
+        results, due, excused = [], list(self.plan.due), []
         while due:
             # A model whose champion changed meanwhile stays due, and is judged again.
             for item, fit in self._fits(list(due)):
                 if result := self.register(item, fit):
                     due.remove(item)
                     results.append(result)
+                    if fit.succession and fit.succession.unless_small:
+                        excused.append((item.clinic, item.family))
                     self.progress.step(result)
         self.progress.stage("Finishing")
         if self.plan.request.writes:
             stored_totals.refresh(self.plan.workspace, self.plan.snapshot, self.plan.request.clinics or None)
+            waiting = sorted({each.clinic for each in results if each.challenger})
+            passed = {model for clinic in waiting for model in small_updates.settle(self.plan, clinic, excused)}
+            results = [
+                registering.let_through(self.plan, each) if (each.clinic, each.family) in passed else each
+                for each in results
+            ]
         return results
 
     def check(self, jobs: Mapping[str, CheckJob]) -> Iterator[tuple[str, ExportCheck | str]]:
