@@ -130,7 +130,6 @@ def _changed_stages(old: Model, new: Model, rows: pd.DataFrame) -> Iterator[Why]
     for name in was.journey.stages.keys() & now.journey.stages.keys() if abs(mean(now) - base) > notable else ():
         stages = was.journey.stages | {name: now.journey.stages[name]}
         moves[name] = way * (mean(was.by(was.journey.model_copy(update={"stages": stages}))) - base)
-    for name, design in STAGES.items():
-        if moves.get(name, 0) > notable / 2:
-            effect = "raises" if way > 0 else "lowers"
-            yield Why(cause=Cause.CHANGED_STAGE, text=f"A changed stage, which {effect} the figure: “{design.label}”.")
+    if changed := [f"“{design.label}”" for name, design in STAGES.items() if moves.get(name, 0) > notable / 2]:
+        effect = "raises" if way > 0 else "lowers"
+        yield Why(cause=Cause.CHANGED_STAGE, text=f"A change in {' and '.join(changed)} {effect} the figure.")

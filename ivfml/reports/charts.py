@@ -16,6 +16,7 @@ from ivfml.reports.cells import Shown, rounding, show
 COLOURS = 6
 DASHES = ("7 4", "2 3", "10 3 2 3", "14 4", "4 2", "10 3 2 3 2 3")
 HISTOGRAM_HEIGHT = 14
+_NAME_OFFSETS, _PIXELS_A_PERCENT = (-8, 16, -20, 28), 2.5
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Drawn:
     whiskers: str = ""
     bars: str = ""
     histogram: bool = False
-    named: bool = False
+    name_at: int | None = None
+    """For a named point: how many pixels below it the name stands."""
     points: list[tuple[float, float]] = field(default_factory=list)
 
 
@@ -91,7 +93,7 @@ def plot(chart: Chart) -> Plot:
             path = _bars(series, x, floor if histogram else y, left, width)
             drawn.append(Drawn(series.label, colour, marker=earlier.count("bars"), bars=path, histogram=histogram))
         elif series.style == "named":
-            drawn.append(replace(_points(series, x, y, colour=0, marker=0), named=True))
+            drawn.append(_named(_points(series, x, y, colour=0, marker=0), drawn))
         elif series.style == "points":
             drawn.append(_points(series, x, y, colour, marker=earlier.count("points")))
         else:
@@ -166,6 +168,20 @@ def _points(series: Series, x: Axis, y: Axis, colour: int, marker: int) -> Drawn
         if x.holds(across) and y.holds(up)
     ]
     return Drawn(series.label, colour, marker=marker, whiskers=whiskers, points=points)
+
+
+def _named(point: Drawn, earlier: Sequence[Drawn]) -> Drawn:
+    """With its name on the nearest line, above or below, that no earlier name has taken."""
+
+    def places(each: Drawn, offset: int) -> list[tuple[float, float]]:
+        return [(x, y + offset / _PIXELS_A_PERCENT) for x, y in each.points]
+
+    taken = [place for each in earlier if each.name_at for place in places(each, each.name_at)]
+
+    def free(offset: int) -> bool:
+        return all(abs(x - left) > 16 or abs(y - top) > 4.5 for x, y in places(point, offset) for left, top in taken)
+
+    return replace(point, name_at=next(filter(free, _NAME_OFFSETS), _NAME_OFFSETS[0]))
 
 
 def _bars(series: Series, x: Axis, y: Axis, left: float, width: float) -> str:

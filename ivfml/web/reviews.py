@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import FormData
 
 from ivfml.operations import events
-from ivfml.operations.champions import audit, reviews, stale_decisions
+from ivfml.operations.champions import alerts, audit, reviews, stale_decisions
 from ivfml.operations.documents import DOSSIER, documents
 from ivfml.operations.opening import DecisionError
 from ivfml.operations.oversight.timeline import Entry
@@ -125,6 +125,7 @@ def _model_page(
         clinic=clinic,
         row=row,
         standing=standing,
+        alerts=[each for each in alerts.standing(workspace(request), clinic) if each.family in (None, family)],
         review=review,
         found=summarise(review.report) if review else None,
         earlier=earlier,

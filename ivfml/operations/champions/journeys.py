@@ -65,11 +65,14 @@ def warning(workspace: OpenWorkspace, clinic: str, family: str, version: int | N
         return found is not None and found.export == fit.export
 
     waits = version == own.challenger
+    if not (serves or (waits and own.champion)):
+        # The question is left without a figure, which contradicts nothing.
+        return ""
     apart = [each.family for each in standings if waits and belongs(each, each.challenger)]
     remedy = "Decide on the clinic's whole set instead." * bool(apart)
     if serves:
         apart += left_apart(workspace, standings, {family: version})
-    elif waits and own.champion:
+    else:
         apart += [each.family for each in standings if belongs(each, each.champion)]
     return _warning(apart, remedy)
 
