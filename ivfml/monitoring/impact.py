@@ -97,7 +97,7 @@ def _size(moves: Floats, ages: list[Mask]) -> float | None:
         return None
     largest = np.where(both, np.abs(moves).max(axis=0), 1)
     by_age = [largest[among & both].mean() for among in ages if not too_few((among & both).sum())]
-    return round(max([np.quantile(largest, 0.95), *by_age]), 3)
+    return round(float(max([np.quantile(largest, 0.95), *by_age])), 4)
 
 
 def _why(old: Numbered | None, new: Numbered, rows: pd.DataFrame) -> Iterator[Why]:

@@ -219,7 +219,7 @@ def test_a_refused_export_shows_on_the_pages_and_leaves_the_review_as_it_was(sit
 
 
 def test_someone_limited_to_one_clinic_sees_and_decides_nothing_of_another(site):
-    meeting.reject(site.workspace, "birch", actor="secret", reason="Not yet")
+    meeting.reject(site.workspace, "birch", actor="zelda", reason="Not yet")
     retrain(site.root, THIRD, ["birch"])
     bob, software = site.user("bob", clinics=["alder"]), site.software(role=Role.REVIEWER, clinics=["alder"])
     pages = [
@@ -228,7 +228,7 @@ def test_someone_limited_to_one_clinic_sees_and_decides_nothing_of_another(site)
     ]
     for page in [*pages, bob.press(pages[3], "approve")]:
         assert (page.status_code, "alder" in page.text) == (200, True)
-        assert not re.search("birch|secret", page.text), page.url
+        assert not re.search("birch|zelda", page.text), page.url
     assert bob.submit("/clinics/birch/review?decision=approve", seen=0).status_code == 403
     assert site.user("cy", Role.VIEWER).submit("/clinics/birch/review?decision=approve", seen=0).status_code == 403
 
