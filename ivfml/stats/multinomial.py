@@ -1,4 +1,8 @@
-"""Multinomial logistic regression on arrays."""
+"""Multinomial logistic regression on arrays.
+
+This fit and the logistic one are our own because a retraining runs hundreds of them, and because statsmodels' `MNLogit`
+overflows on raw hCG and its square.
+"""
 
 from dataclasses import replace
 from itertools import combinations_with_replacement
