@@ -15,7 +15,8 @@ class Indicator:
 
 
 # The values for mature eggs and multiple pregnancy are the Maribor consensus's, and the rest the Vienna consensus's.
-# docs/methods/clinics.md says where they were read.
+# docs/methods/clinics.md says where they were read. The benchmark for mature eggs is the foot of a range, 75 to 90%.
+# Maribor leaves the value for clinical pregnancy to be set locally.
 INDICATORS = (
     Indicator("eggs", "Eggs per retrieval", share=False),
     Indicator("no_eggs", "Cycles with no egg", lower_is_better=True),
