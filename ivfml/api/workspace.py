@@ -69,7 +69,9 @@ class Workspace(Exports, Clinics, Retrainings, Models, Oversight, Decisions, Acc
         """After installing a new release: migrate what needs it, and check that every stored model opens."""
         from ivfml.operations.upkeep.upgrading import upgrade
 
-        return upgrade(self._workspace)
+        done = upgrade(self._workspace)
+        warn(f"Incomplete: {each}" for each in done.left)
+        return done
 
     def move(self) -> moving.Moved:
         """Move the embedded record, models and exports to the team's services."""

@@ -65,7 +65,7 @@ def restore(
 
 
 def upgrade(as_json: AsJson = False) -> None:
-    """After installing a new release: upgrade the workspace and MLflow, and check that every stored model opens."""
+    """After installing a new release: upgrade the workspace, its settings and MLflow, and open every stored model."""
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.upkeep import upgrading
     from ivfml.workspace.folder import FORMAT
@@ -73,7 +73,8 @@ def upgrade(as_json: AsJson = False) -> None:
     with working("Upgrading"):
         done = upgrading.upgrade(OpenWorkspace.open(catch_up=False))
     told = f"The workspace has format {FORMAT}." + " Migrated MLflow's database." * done.mlflow_migrated
-    _finish(done, [], as_json, f"{told} All {done.versions} stored version(s) open.")
+    told = "\n".join([*done.edits, f"{told} All {done.versions} stored version(s) open."])
+    _finish(done, done.left, as_json, told)
 
 
 def move(as_json: AsJson = False) -> None:

@@ -11,7 +11,7 @@ import sqlalchemy as sql
 
 from ivfml.errors import IvfmlError, UsageError, WorkspaceError
 
-FORMAT = 2
+FORMAT = 3
 EMBEDDED_FILE = "record.db"
 REST_SECONDS = 1
 SCHEMA = sql.MetaData()
@@ -102,12 +102,13 @@ class Database:
         sql.event.listen(self.engine, "handle_error", _explain)
         if patience:
             _rest_after_failure(self.engine)
-        if (written := self._format()) is None:
-            self._create()
-        elif written > FORMAT:
+        written, tables = self._contents()
+        if written and written > FORMAT:
             raise WorkspaceError(
                 f"The promotion record has format {written}, and this ivfml knows format {FORMAT}. Upgrade ivfml."
             )
+        if written is None or not tables >= SCHEMA.tables.keys():
+            self._create(new=written is None)
 
     @contextmanager
     def writing(self) -> Iterator[sql.Connection]:
@@ -153,19 +154,23 @@ class Database:
                 connection.execute(sql.select(sql.func.pg_advisory_lock(key)))
             yield
 
-    def _format(self) -> int | None:
+    def _contents(self) -> tuple[int | None, set[str]]:
+        """The format, and the names of the tables."""
         with self.engine.connect() as connection:
-            if not sql.inspect(connection).has_table(FORMATS.name):
-                return None
-            written: int | None = connection.scalar(sql.select(sql.func.max(FORMATS.c.format)))
-            return written
+            tables = set(sql.inspect(connection).get_table_names())
+            latest = sql.select(sql.func.max(FORMATS.c.format))
+            return connection.scalar(latest) if FORMATS.name in tables else None, tables
 
-    def _create(self) -> None:
-        """Every step can be repeated and the format comes last, so a kill half-way does no harm."""
+    def _create(self, *, new: bool) -> None:
+        """Every step can be repeated and the format comes last, so a kill half-way does no harm.
+
+        An earlier release's record gains the tables that it lacks. Empty, they do not change its format.
+        """
         with self.lock("create"), self.engine.begin() as connection:
             SCHEMA.create_all(connection)
             _guard(connection)
-            connection.execute(FORMATS.insert().values(format=FORMAT))
+            if new:
+                connection.execute(FORMATS.insert().values(format=FORMAT))
 
 
 def _guard(connection: sql.Connection) -> None:

@@ -160,6 +160,16 @@ def renew(root: Path, files: store.Store) -> None:
     set_exports(root, files, {}, "Bring the workspace's own files up to date", settings=_renewed(root))
 
 
+def commit_edits(root: Path, texts: Mapping[str, str]) -> None:
+    """Write and commit these files. The settings need not be valid before."""
+    with writing(root):
+        git.require_branch(root)
+        applied_trial.settle(root)
+        for path, text in texts.items():
+            folder.write_whole(root / path, text.encode())
+        git.commit(root, texts, "Make the edits that this release calls for")
+
+
 def commit_metrics(root: Path, text: str) -> None:
     with writing(root):
         (root / METRICS).write_text(text, encoding="utf-8")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ivfml.errors import UsageError, WorkspaceError
 
-FORMAT = 2
+FORMAT = 3
 MARKER = ".ivfml-version"
 STATE = ".ivfml"
 LEAST_FREE_BYTES = 8 * 2**20

@@ -46,6 +46,15 @@ def read(root: Path, revision: str, wanted: Iterable[str]) -> tuple[str, dict[st
         }
 
 
+def first_content(root: Path, path: str) -> bytes:
+    """A file as the oldest commit that has it holds it. One that was never committed is read from disk."""
+    with Repo(root) as repo:
+        for entry in repo.get_walker(reverse=True):
+            if (content := read(root, entry.commit.id.decode(), [path])[1].get(path)) is not None:
+                return content
+    return (root / path).read_bytes()
+
+
 def tracked(root: Path) -> list[str]:
     with Repo(root) as repo:
         return [os.fsdecode(path) for path in repo.open_index()]

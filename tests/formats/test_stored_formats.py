@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import sqlalchemy as sql
 
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
@@ -19,10 +20,11 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.roles import AccountKind
 from ivfml.operations.upkeep import upgrading
 from ivfml.operations.upkeep.mlflow_agreement import disagreements
-from ivfml.registry.database import FORMATS
+from ivfml.registry.database import FORMAT, FORMATS, TOLD
 from ivfml.reports.dossier import render_dossier
 from ivfml.training.fingerprints import fingerprint
 from ivfml.training.report import TrainingReport
+from ivfml.workspace import folder, git
 from tests.formats.make import patients
 from tests.platform.workspaces import command
 
@@ -102,6 +104,29 @@ def test_after_an_upgrade_mlflow_serves_with_the_installed_release(workspace):
     required = [path.read_text() for path in workspace.glob(".ivfml/artifacts/*/*/artifacts/model/requirements.txt")]
     assert required
     assert all(wheels_for("multi_cycle")[0].path in text for text in required)
+
+
+def test_an_upgrade_marks_the_formats_and_a_second_changes_nothing(stored, workspace):
+    network = OpenWorkspace.open(workspace, catch_up=False)
+    (network.state / "web-secret").write_text("x")
+    told = " ".join(upgrading.upgrade(network).edits)
+    assert "web-secret" in told
+    assert ("always_changed" in told) == (stored.name == "format-1")
+    revision, committed = git.read(workspace, "HEAD", [folder.MARKER, "dvc.yaml"])
+    assert int(committed[folder.MARKER]) == folder.FORMAT
+    assert b"always_changed: true" in committed["dvc.yaml"]
+    with network.record.engine.connect() as connection:
+        assert max(connection.scalars(sql.select(FORMATS.c.format))) == FORMAT
+    assert upgrading.upgrade(network).edits == []
+    assert git.read(workspace, "HEAD", [])[0] == revision
+
+
+def test_an_earlier_record_gains_a_table_that_it_lacks(workspace):
+    TOLD.drop(OpenWorkspace.open(workspace, catch_up=False).record.engine)
+    with OpenWorkspace.open(workspace, catch_up=False).record.engine.begin() as connection:
+        connection.execute(TOLD.insert().values(target="mlflow", decision=0))
+        with pytest.raises(sql.exc.IntegrityError, match="append-only"):
+            connection.execute(TOLD.delete())
 
 
 def test_a_newer_model_is_refused_clearly():
