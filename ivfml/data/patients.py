@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from ivfml.arrays import Integers
+from ivfml.arrays import Integers, Mask
 from ivfml.data.checks.patient_rules import PATIENT_RULES
 from ivfml.data.checks.row_rules import ROW_RULES
 from ivfml.data.checks.rules import Rule, cell_rules
@@ -84,9 +84,9 @@ class Patients:
         """The work on each part of the rows, in order."""
         if len(self.typed) <= _PART:
             return iter([work(self)])
-        return in_turn((self._part(slice(at, at + _PART)) for at in range(0, len(self.typed), _PART)), work)
+        return in_turn((self.part(slice(at, at + _PART)) for at in range(0, len(self.typed), _PART)), work)
 
-    def _part(self, rows: slice) -> "Patients":
+    def part(self, rows: slice | Mask) -> "Patients":
         return replace(
             self,
             typed=self.linked.take(rows),

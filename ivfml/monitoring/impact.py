@@ -1,6 +1,8 @@
 """Scores a clinic's recent cycles with two versions of a model, to see what replacing one by the other would change."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +13,13 @@ from ivfml.arrays import Floats, Mask
 from ivfml.data.cycles import Cycles
 from ivfml.data.export import Export
 from ivfml.data.outcome import Outcome, count_mean
+from ivfml.data.patients import Patients, patients_from
+from ivfml.data.read.frames import recorded
+from ivfml.data.schema import COLUMNS
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
-from ivfml.families.answers import scope_of
+from ivfml.families.answers import answer
+from ivfml.families.family import PATIENT
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.journey.stages import STAGES
 from ivfml.models.model import Model
@@ -34,9 +40,14 @@ class Numbered(NamedTuple):
 
 def measure(export: Export, old: Numbered | None, new: Numbered) -> Impact:
     """On the last twelve months of a prepared export. Raises `NotApplicableError` if too few cycles get a number."""
-    rows, outcome = _recent(export, new.model.family), new.model.outcome
-    after = _chances(new.model, rows)
-    before = _chances(old.model, rows) if old and old.model.outcome == outcome else np.full_like(after, np.nan)
+    patients, outcome = _recent_patients(export), new.model.outcome
+    # A family's own question is asked before its second answer's column is known. An old model may read a lost one.
+    second = catalogue.family(new.model.family).second_answer
+    blank = [each.name for each in old.model.extra_columns if each.name not in export.columns] if old else []
+    unknown = dict.fromkeys([*blank, second.column] if second else blank, np.full(len(patients.typed), np.nan))
+    patients = replace(patients, typed=patients.linked.assign(**unknown))
+    rows, after = patients.cycles, _chances(new.model, patients)
+    before = _chances(old.model, patients) if old and old.model.outcome == outcome else np.full_like(after, np.nan)
     had, has = ~np.isnan(before[:, 0]), ~np.isnan(after[:, 0])
     if too_few(has.sum()):
         raise NotApplicableError("It gives a number to too few of the last twelve months' cycles to show a change.")
@@ -72,17 +83,20 @@ def measure(export: Export, old: Numbered | None, new: Numbered) -> Impact:
     )
 
 
-def _recent(export: Export, family: str) -> pd.DataFrame:
-    dates = export.cycles["cycle_date"]
-    rows = export.cycles[dates > dates.max() - pd.DateOffset(months=12)]
-    second = catalogue.family(family).second_answer
-    # The family's own question is asked before that column is known.
-    return rows.assign(**{second.column: np.nan}) if second else rows
+@lru_cache(maxsize=1)
+def _recent_patients(export: Export) -> Patients:
+    """The last twelve months' cycles, read with their patients' earlier ones as `predict` reads a file."""
+    dates, patients = export.cycles["cycle_date"], export.cycles[PATIENT]
+    recent = dates > dates.max() - pd.DateOffset(months=12)
+    theirs = patients.isin(patients[recent])
+    extras = [column for name, column in export.columns.items() if name not in COLUMNS]
+    return patients_from(recorded(export, export.cycles[theirs]), extras).part(recent[theirs].to_numpy())
 
 
-def _chances(model: Model, rows: pd.DataFrame) -> Floats:
-    lacking = {column.name: np.nan for column in model.extra_columns if column.name not in rows}
-    return model.model_copy(update={"scope": scope_of(model)}).probabilities(rows.assign(**lacking))
+def _chances(model: Model, patients: Patients) -> Floats:
+    """NaN where `predict` gives no number."""
+    answers = answer(model, patients)
+    return np.where(answers.answered[:, None], answers.probabilities, np.nan)
 
 
 def _told(outcome: Outcome, chances: Floats) -> Told:

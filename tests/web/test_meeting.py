@@ -43,9 +43,9 @@ def table(clinic, day):
     return simulate(CLINICS[clinic], seed=ord(clinic[0])).table(day)
 
 
-def retrain(root, day=None, clinics=("alder",), **gate):
+def retrain(root, day=None, clinics=("alder",), more=None, **gate):
     """With `gate` as the policy, and approval required unless it says otherwise."""
-    settings = {"families": FAMILIES, "methods": {"folds": 2, "borrowing": {"clinics": 0}}}
+    settings = {"families": FAMILIES, "methods": {"folds": 2, "borrowing": {"clinics": 0}}, **(more or {})}
     own = {family: gate.pop(family) for family in FAMILIES if family in gate}
     settings["gate"] = {"default": {"approval_required": True, **gate}, **own}
     (root / "params.yaml").write_text(json.dumps(settings))
@@ -203,6 +203,14 @@ def test_small_steps_are_measured_from_the_last_version_that_did_not_pass_unaide
     assert "of version 1's" in record.decisions()[-1].reason
 
 
+def test_a_new_method_is_named_and_never_passes_unaided(site):
+    more = {"compete": {"live_birth": ["logistic"]}}
+    rows = retrain(site.root, THIRD, more=more, small_change=0.1)
+    assert [(row.champion, bool(row.challenger)) for row in rows[:1]] == [(1, True)]
+    impact = meeting.review(site.workspace, "alder").waiting[0].impact
+    assert (impact.why[0].cause, impact.is_small(1)) == ("new_method", False)
+
+
 def test_a_refused_export_shows_on_the_pages_and_leaves_the_review_as_it_was(site):
     ann = site.user()
     page, cycles = ann.get("/clinics/alder/review"), table("alder", THIRD)
@@ -272,6 +280,9 @@ def hold_the_meeting(workspace):
 
     items = meeting.agenda(OpenWorkspace.open(workspace.root, catch_up=False))
     assert items[0].clinic == "ridge"
+    births = {item.clinic: each for item in items for each in item.waiting if each.family == "multi_cycle"}
+    staged = {name for name, each in births.items() if "changed_stage" in [why.cause for why in each.impact.why]}
+    assert staged == {"ridge"}, "only its embryos have changed"
     serve = [*COMMAND, "serve", "--port", "0"]
     with subprocess.Popen(serve, cwd=workspace.root, stdout=subprocess.PIPE, text=True) as server:
         try:
