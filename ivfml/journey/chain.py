@@ -19,7 +19,7 @@ from ivfml.stats.chances import expit
 
 MOST_TRANSFERS = 6
 _MISFIT = 0.1
-"""The SD, in log-odds, that is allowed for what one transfer says of the next beyond its failure."""
+"""The SD, in log-odds, that is allowed for what her embryos say of her later ones beyond the terms."""
 _COHORTS = np.arange(1.0, MOST_EMBRYOS + 1)[:, None]
 
 
@@ -167,6 +167,7 @@ class Retrieval:
 
     journey: Journey
     facts: Facts
+    misfit: float = 0.0
 
     @cached_property
     def harvest(self) -> Harvest:
@@ -185,7 +186,8 @@ class Retrieval:
             cohort = (shares * cohort_size(_COHORTS)).sum(axis=0) / np.maximum(shares.sum(axis=0), 1e-9)
             counted = Counted(np.vstack([1 - shares.sum(axis=0), shares]), self.harvest.available.log_variance)
             joint = np.vstack([np.zeros(len(facts)), born.sum(axis=0)])
-            return np.asarray(_by_each_transfer(tried, born) ** 2 * first.variance(cohort) + counted.variance(joint))
+            of_stages, birth = _by_each_transfer(tried, born) ** 2 * first.variance(cohort), joint.sum(axis=0)
+            return np.asarray(of_stages + counted.variance(joint) + (self.misfit * birth * (1 - birth)) ** 2)
 
         return Course(tried, born, lost, fresh[0].sum(axis=0), variance)
 
@@ -205,7 +207,7 @@ class Retrieval:
 def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
     """From the row of a retrieval whose transfers have all failed, her next one."""
     shown = {"previous_oocytes": facts.number("oocytes"), "previous_embryos": facts["usable"], **growth(facts.rows)}
-    return _next(journey, facts, from_embryos(journey, facts), years, shown)
+    return replace(_next(journey, facts, from_embryos(journey, facts), years, shown), misfit=_MISFIT)
 
 
 def _next(journey: Journey, facts: Facts, failed: Course, years: float, shown: dict[str, Floats]) -> Retrieval:
