@@ -17,6 +17,7 @@ BENCHMARKS = {
     "estimators": [],
     "study_tables": ["--speed"],
     "check": [],
+    "pull": [],
     "serving": [],
     "commands": [],
     "stats_functions": [],

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from prefect.states import Completed, Failed
 from ivfml.faults import describe
 from ivfml.operations import summary
 from ivfml.operations.champions import monitoring
+from ivfml.operations.exports import pulling
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining import running
 from ivfml.operations.retraining.planning import Request
@@ -23,6 +24,7 @@ from ivfml.operations.summary import RunSummary, SummaryItem
 from ivfml.registry.database import BusyError
 from ivfml.services.deployment import FLOW, WORKSPACE
 from ivfml.services.prefect_server import PrefectServer
+from ivfml.tasks.pulling import PullStoppedError, pull
 from ivfml.workspace import upstream
 
 
@@ -32,7 +34,7 @@ from ivfml.workspace import upstream
     persist_result=False,
 )
 def scheduled() -> State[Any]:
-    """Pull the team's exports, retrain what is due, monitor the champions and send a summary."""
+    """Pull what is new, retrain what is due, monitor the champions and send a summary."""
     run = ScheduledRetraining(Path(os.environ[WORKSPACE]))
     try:
         told = run.complete()
@@ -55,6 +57,7 @@ def _end(state: Callable[..., State[Any]], message: str, **more: str) -> State[A
 class ScheduledRetraining:
     root: Path
     trained: int = 0
+    pulled: list[str] = field(default_factory=list)
     errors: list[SummaryItem] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
@@ -63,7 +66,7 @@ class ScheduledRetraining:
             workspace = OpenWorkspace.open(self.root, catch_up=False)
             with workspace.record.lock("schedule", _refuse_to_wait):
                 self.work(workspace)
-                told = summary.summarise(workspace, self.trained, self.errors, self.faults)
+                told = summary.summarise(workspace, self.trained, self.errors, self.faults, self.pulled)
                 if self.tell(told):
                     summary.mark_told(workspace, told)
                 return told.model_copy(update={"faults": self.faults})
@@ -78,6 +81,11 @@ class ScheduledRetraining:
         with self.noting_faults():
             upstream.pull(self.root)
             workspace = OpenWorkspace.open(self.root, catch_up=False)
+        for clinic in pulling.clinics(workspace):
+            with self.noting_faults(), suppress(PullStoppedError):
+                self.pulled += [clinic] * pull(f"pull {clinic}", self.root, clinic)
+        with self.noting_faults():
+            pulling.share(workspace)
         with self.noting_faults():
             # A commit here would set this clone apart from the team's history, to which each model points.
             results = running.retrain(workspace, Request(), publish=not upstream.followed(self.root))

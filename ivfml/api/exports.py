@@ -1,12 +1,18 @@
 """`Workspace`'s methods to add clinics' exports and to see what the checks found in them."""
 
+from os import fspath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ivfml.api.arguments import Day, Ids, Location, Tables, as_day, as_files, as_ids, as_layout
+from ivfml.api.arguments import Day, Ids, Location, Tables, as_day, as_files, as_ids, as_layout, as_path
 from ivfml.api.opened import Opened, warn
 from ivfml.api.results import QualityReport
 from ivfml.operations.exports import adding, quality
 from ivfml.operations.exports.adding import Added
+
+if TYPE_CHECKING:
+    from ivfml.operations.exports.pulling import Pulled
+    from ivfml.operations.exports.sourcing import Sourced
 
 
 class Exports(Opened):
@@ -39,6 +45,63 @@ class Exports(Opened):
         warn(added.warnings)
         warn(f"As it stands, retraining will refuse this export: {refusal}" for refusal in added.refusals)
         return added
+
+    def source(
+        self,
+        clinic: str,
+        *,
+        database: Location | None = None,
+        folder: Location | None = None,
+        query: Location | None = None,
+        layout: Location | None = None,
+        remove: bool = False,
+    ) -> "Sourced":
+        """Say where a clinic's exports come from. What is left out stays as it was.
+
+        Args:
+            clinic: Up to 40 small letters, digits, - and _.
+            database: A SQLAlchemy address with no password, or a SQLite file.
+            folder: A folder into which files are dropped.
+            query: A file of SQL that gives one row for each cycle.
+            layout: The rows' layout, or a draft that holds the query too.
+            remove: Stop pulling this clinic. Its exports stay.
+        """
+        from ivfml.operations.exports.sourcing import set_source
+
+        found = set_source(
+            self._workspace,
+            clinic,
+            database=None if database is None else fspath(database),
+            folder=None if folder is None else as_path(folder),
+            query=None if query is None else as_path(query),
+            layout=as_layout(layout),
+            remove=remove,
+        )
+        warn(found.warnings)
+        return found
+
+    def pull(
+        self,
+        clinic: str | None = None,
+        *,
+        as_of: Day | None = None,
+        accept_changes: bool = False,
+        records: Location | None = None,
+    ) -> "list[Pulled]":
+        """Fetch and add what is new at the clinics' sources. A clinic that stops is a result, and raises nothing.
+
+        Args:
+            clinic: Only this clinic.
+            as_of: The day that the records are of. Their latest date if left out.
+            accept_changes: Take a loss or a gap that the last pull questioned.
+            records: A file in which to write the findings, by the clinic's own ids.
+        """
+        from ivfml.operations.exports import pulling
+
+        path = None if records is None else as_path(records)
+        pulls = pulling.pull(self._workspace, clinic, as_day(as_of), accept_changes=accept_changes, records=path)
+        warn(notice for each in pulls for notice in each.notices)
+        return pulls
 
     def quality(self, clinic: str) -> QualityReport:
         """Return what the checks found in the clinic's export at its last retraining."""

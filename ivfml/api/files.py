@@ -20,13 +20,14 @@ from ivfml.validation.prediction_files import Columns
 
 
 def check(
-    export: Tables,
+    export: Tables | None = None,
     layout: Location = "native",
     *,
     as_of: Day | None = None,
     previous: Tables | None = None,
     expectations: Location | list[Location] | None = None,
     params: Location | None = None,
+    database: str | None = None,
 ) -> CheckedExport:
     """Check an export, as `ivfml check` does. A refused export is a result, and raises nothing.
 
@@ -37,6 +38,7 @@ def check(
         previous: The clinic's previous export, to compare with.
         expectations: Great Expectations suites of your own.
         params: A params.yaml whose `checks` to use.
+        database: In place of `export`, the address of a database in which to run the layout's query.
     """
     checked = checking.check_files(
         as_files(export),
@@ -45,13 +47,14 @@ def check(
         previous=as_files(previous, "previous"),
         suites=as_files(expectations),
         params=as_path(params) if params else None,
+        database=database,
     )
     return CheckedExport(checked.quality, checked.export)
 
 
-def suggest_layout(export: Tables) -> str:
-    """Draft a layout file for this export and return its text, as `ivfml check --suggest` prints it."""
-    return checking.suggest(as_files(export))
+def suggest_layout(export: Tables | None = None, *, database: str | None = None) -> str:
+    """Draft a layout file for this export or database and return its text, as `ivfml check --suggest` prints it."""
+    return checking.suggest(as_files(export), database)
 
 
 def validate(

@@ -17,6 +17,7 @@ from ivfml.cli.retrain import retrain, status
 from ivfml.cli.reviews import approve, audit, history, minutes, reject, review, rollback
 from ivfml.cli.schedule import schedule, ui
 from ivfml.cli.serve import serve
+from ivfml.cli.sources import pull, source
 from ivfml.cli.study import study
 from ivfml.cli.upkeep import backup, doctor, move, restore, upgrade
 from ivfml.cli.users import tokens, users
@@ -25,7 +26,7 @@ from ivfml.cli.workspace import add, demo, init, quality
 
 COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Start": [demo, init],
-    "Data": [check, add, quality],
+    "Data": [check, add, source, pull, quality],
     "Clinics": [retract, erase, retire, rename],
     "Models": [retrain, status, monitor, replay],
     "Oversight": [compare, indicators, alerts, acknowledge],

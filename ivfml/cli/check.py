@@ -16,23 +16,32 @@ _STYLES = {"refuse": "red", "set_aside": "yellow", "blank": "yellow", "warn": "d
 
 
 def check(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The files of one export.")],
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILE...", help="The files of one export, or a record system's tables.", show_default=False
+        ),
+    ] = None,
     layout: Annotated[str, typer.Option(help="native, hfea, anzard, sart, or a layout file.")] = "native",
     clean: Annotated[Path | None, typer.Option("--out", help="Write the accepted rows as a native CSV.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write the report for the clinic into this folder.")] = None,
     clinic: Annotated[str | None, typer.Option(help="The clinic's name, for the head of the report.")] = None,
-    suggest: Annotated[bool, typer.Option("--suggest", help="Print a draft layout file, and check nothing.")] = False,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Print a draft layout, and query if one is needed.")
+    ] = False,
     as_of: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The day it was exported.")] = None,
     previous: Annotated[list[Path] | None, typer.Option(help="A file of the previous export, to compare.")] = None,
     expectations: Annotated[list[Path] | None, typer.Option(help="A suite of your own.")] = None,
     params: Annotated[Path | None, typer.Option(help="A params.yaml whose `checks` to use.")] = None,
+    database: Annotated[str | None, typer.Option(metavar="URL", help="A database, in place of files.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check an export without a workspace."""
+    files = files or []
     if suggest:
         if clean or report or layout != "native":
             raise UsageError("--suggest only prints a draft. Save it, correct it, and then check with --layout.")
-        _suggest(files, as_json=as_json)
+        _suggest(files, database, as_json=as_json)
         return
     inputs = [*files, *(previous or ()), Path(layout)]
     if clean and clean.exists() and any(file.exists() and clean.samefile(file) for file in inputs):
@@ -49,6 +58,7 @@ def check(
             previous=previous or (),
             suites=expectations or (),
             params=params,
+            database=database,
         )
     quality = checked.quality
     if as_json:
@@ -67,12 +77,14 @@ def check(
         err.print(f"Wrote {quality.rows_used:,} rows to {clean}.")
 
 
-def _suggest(files: list[Path], *, as_json: bool) -> None:
+def _suggest(files: list[Path], database: str | None, *, as_json: bool) -> None:
+    from ivfml.data.layouts.layout import without_query
     from ivfml.operations.exports.checking import suggest
 
-    draft = suggest(files)
+    draft = suggest(files, database)
     if as_json:
-        print_json({"layout": draft})
+        layout, query = without_query(draft)
+        print_json({"layout": layout} | ({"query": query} if query else {}))
     else:
         typer.echo(draft.encode(), nl=False)
 

@@ -6,6 +6,7 @@ What arrives is judged by itself, then as part of the history that it gives, and
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,25 @@ from ivfml.data.read.cells import TEXT, Values, known, positions_in
 from ivfml.data.settings import ACCEPTABLE_FOR_A_COLUMN, DELIVERY_RULES, SLIPS, Checks
 from ivfml.errors import ExportRefusedError
 
+QUESTIONED = "questioned"
 _MUCH_LONGER = 1.25
 _FEW_ROWS, _MANY_VALUES = 4, 10
+_SLIPS, _SHARE_OF_SLIPS, _ENOUGH_TRANSFERS = 5, 0.002, 8
+
+
+class Attended(Enum):
+    """Who looks at what arrives."""
+
+    BY_HAND = auto()
+    NOBODY = auto()
+    """It is pulled. Whatever would be refused is kept out, and so is what a person would have questioned."""
+    CHANGES_MEANT = auto()
+    """It is pulled, and a person has accepted what was questioned."""
+
+
+def is_many(count: int, among: int) -> bool:
+    """More than a clinic's everyday slips and corrections."""
+    return bool(count > max(_SLIPS, _SHARE_OF_SLIPS * among))
 
 
 class Known(NamedTuple):
@@ -46,6 +64,8 @@ class Taken(NamedTuple):
     quality: Quality
     warnings: list[str]
     changes: Changes | None
+    same: bool = False
+    """It is pulled, and leaves the clinic's rows as they are."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +80,7 @@ class Arrival:
     reread: bool = False
     """It is in the history already, and is read again through a corrected layout."""
 
-    def take_in(self, settings: Checks, beside: Known) -> Taken:
+    def take_in(self, settings: Checks, beside: Known, attended: Attended = Attended.BY_HAND) -> Taken:
         """Raises `ExportRefusedError` if it must not be stored.
 
         The next whole export replaces a refused one, which is therefore kept out only for a wrong name, file or date.
@@ -70,6 +90,7 @@ class Arrival:
         drafts = [*self.onto, self.draft, *self.then]
         merged, as_of, update = merge(drafts), self.as_of, Update(self.onto, self.draft) if self.onto else None
         gauges, baselines, others = [one_version(self.draft, whole=not update)], [beside.accepted], beside.others
+        pulled = attended is not Attended.BY_HAND
         if update:
             dated = self.onto_as_of or latest_date(update.history)
             as_of = None if not as_of and latest_date(merged) > dated else self.onto_as_of
@@ -77,10 +98,11 @@ class Arrival:
             gauges += update.gauges(dated)
             if not self.reread:
                 gauges.append(update.in_order(self.as_of, dated))
-                both = beside.accepted and beside.accepted is not beside.present
-                baselines = [beside.accepted, beside.present] if both else [beside.present]
+        if (pulled and beside.present) or (update and not self.reread):
+            both = beside.accepted and beside.accepted is not beside.present
+            baselines = [beside.accepted, beside.present] if both else [beside.present]
         # Reading every other clinic takes long, and the usual next export is told by its own history.
-        if update or (beside.accepted and len(merged) <= _MUCH_LONGER * len(beside.accepted.cycles)):
+        if update or (baselines[0] and len(merged) <= _MUCH_LONGER * len(baselines[0].cycles)):
             others = ()
 
         for number, baseline in enumerate(baselines):
@@ -96,14 +118,23 @@ class Arrival:
             if faults or any(each.rule == "in_order" for each in refusals):
                 # The other rules would only report what follows from that cause.
                 refusals = [*(each for each in refusals if each.rule in DELIVERY_RULES), *faults]
-        _refuse(each for each in refusals if update or each.rule in SLIPS)
+        _refuse(each for each in refusals if update or pulled or each.rule in SLIPS)
 
         warnings = [*_unused(own), *(each.message() for each in self.draft.problems if each.action is Handling.WARN)]
         warnings += [each.message() for each in found.problems if each.rule in ("outcomes_kept", "month_missed")]
         warnings += update.warnings() if update else ()
-        if beside.present and checked.export:
-            warnings += _lost(beside.present, checked.export, deleted_ids([self.draft, *self.then]))
-        return Taken(as_of, found, warnings if found.accepted else [], update.changes() if update else None)
+        same = False
+        if (before := beside.present) and (after := checked.export):
+            lost = _lost(before, after, deleted_ids([self.draft, *self.then]))
+            if attended is Attended.NOBODY and (doubts := list(_questioned(before, after, lost, found))):
+                raise RuleBrokenError(" ".join(doubts), [QUESTIONED])
+            if lost:
+                warnings.append(
+                    f"Known before, and now lost: {_listed(lost)}. If the clinic did not mean that, `ivfml retract` "
+                    "takes this back."
+                )
+            same = pulled and before.cycles.reset_index(drop=True).equals(after.cycles.reset_index(drop=True))
+        return Taken(as_of, found, warnings if found.accepted else [], update.changes() if update else None, same)
 
 
 class RuleBrokenError(ExportRefusedError):
@@ -158,7 +189,7 @@ def _unused(quality: Quality) -> Iterator[str]:
             yield f"{what}. The commonest problem is {max(found, key=lambda each: each.count).message()}"
 
 
-def _lost(before: Export, after: Export, deleted: pa.Array) -> Iterator[str]:
+def _lost(before: Export, after: Export, deleted: pa.Array) -> dict[str, int]:
     """The cycles and values that were in use and no longer are, apart from cycles that the clinic deleted."""
     was, now = before.cycles, after.cycles
     ids = pa.array(was["cycle_id"], TEXT)
@@ -172,5 +203,21 @@ def _lost(before: Export, after: Export, deleted: pa.Array) -> Iterator[str]:
         for name in before.columns:
             blank = pd.isna(now[name]).to_numpy()[later] if name in now else True
             lost[name] = np.count_nonzero(was[name].notna().to_numpy() & kept & blank)
-    if listed := ", ".join(f"{name} ({count:,})" for name, count in lost.items() if count > 0):
-        yield f"Known before, and now lost: {listed}. If the clinic did not mean that, `ivfml retract` takes this back."
+    return {name: int(count) for name, count in lost.items() if count > 0}
+
+
+def _listed(lost: dict[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in lost.items())
+
+
+def _questioned(before: Export, after: Export, lost: dict[str, int], found: Quality) -> Iterator[str]:
+    """What a table that is cut short, or older than the others, would do."""
+    was, now = before.cycles, after.cycles
+    had = {name: was[name].count() if name in was else len(was) for name in lost}
+    if many := {name: count for name, count in lost.items() if is_many(count, had[name])}:
+        yield f"Known before, and would be lost: {_listed(many)}."
+    new = now.loc[now["cycle_date"] > was["cycle_date"].max(), "embryos_transferred"]
+    expected = len(new) * (was["embryos_transferred"] > 0).mean()
+    if expected >= _ENOUGH_TRANSFERS and (new > 0).sum() < expected / 4:
+        yield f"Almost none of the {len(new):,} new cycles has a transfer, as if one table were older than another."
+    yield from (each.message() for each in found.problems if each.rule == "month_missed")

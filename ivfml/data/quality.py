@@ -44,18 +44,22 @@ class Problem(Frozen):
         return f"{self.column}: {self.what}" if self.column else self.what
 
     def where(self, most: int = MAX_LISTED_ROWS) -> str:
-        """Such as `2024.csv rows 7, 12-15 and 3 more`."""
-        places, left = [], most
-        for file, rows in self.rows.items():
-            if shown := rows[:left]:
-                places.append(f"{file} {'row' if len(shown) == 1 else 'rows'} {_runs(shown)}")
-                left -= len(shown)
-        more = self.count - (most - left)
-        return "; ".join(places) + (f" and {more:,} more" if places and more > 0 else "")
+        return listed_rows(self.rows, self.count, most)
 
     def message(self) -> str:
         where = self.where(5)
         return f"{self.reason}{f' ({where})' if where else ''}. {self.remedy}"
+
+
+def listed_rows(by_file: dict[str, list[int]], count: int, most: int) -> str:
+    """Such as `2024.csv rows 7, 12-15 and 3 more`."""
+    places, left = [], most
+    for file, rows in by_file.items():
+        if shown := rows[:left]:
+            places.append(f"{file} {'row' if len(shown) == 1 else 'rows'} {_runs(shown)}")
+            left -= len(shown)
+    more = count - (most - left)
+    return "; ".join(places) + (f" and {more:,} more" if places and more > 0 else "")
 
 
 def _runs(rows: Iterable[int]) -> str:

@@ -14,7 +14,7 @@ from pydantic import Field, computed_field
 from ivfml.errors import UsageError, WorkspaceError
 from ivfml.frozen import Frozen
 from ivfml.operations.champions import alerts, status
-from ivfml.operations.exports import quality
+from ivfml.operations.exports import quality, source_states
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight.briefing import Attention, briefing
 from ivfml.promotion.verdict import Verdict
@@ -40,6 +40,10 @@ class SummaryItem(Frozen):
 class RunSummary(Frozen):
     at: datetime = Field(default_factory=now)
     trained: int = 0
+    pulled: list[SummaryItem] = []
+    not_pulled: list[SummaryItem] = []
+    files_awaited: list[SummaryItem] = []
+    quiet: list[SummaryItem] = []
     promoted: list[SummaryItem] = []
     suspended: list[SummaryItem] = []
     awaiting_review: list[SummaryItem] = []
@@ -64,14 +68,14 @@ class RunSummary(Frozen):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def ok(self) -> bool:
-        return not (self.refused or self.errors or self.faults)
+        return not (self.not_pulled or self.refused or self.errors or self.faults)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def text(self) -> str:
         """For a chat channel. It leaves out reasons, which can quote a file's headers and be taken for markup."""
         parts = [f"Models trained: {self.trained}."] if self.trained else []
-        if not (self.trained or self.promoted or self.suspended or self.faults):
+        if not (self.trained or self.pulled or self.promoted or self.suspended or self.faults):
             parts.append("Nothing new.")
         for title, entries in self.groups.items():
             if labels := list(dict.fromkeys(entry.label for entry in entries)):
@@ -82,7 +86,11 @@ class RunSummary(Frozen):
 
 
 def summarise(
-    workspace: OpenWorkspace, trained: int, errors: Sequence[SummaryItem], faults: Sequence[str]
+    workspace: OpenWorkspace,
+    trained: int,
+    errors: Sequence[SummaryItem],
+    faults: Sequence[str],
+    pulled: Sequence[str] = (),
 ) -> RunSummary:
     untold, rows = workspace.record.untold(TOLD), status.status(workspace)
     champions = {(row.clinic, row.family): row.champion for row in rows}
@@ -98,8 +106,15 @@ def summarise(
     checks = (quality.latest(workspace, clinic) for clinic in sorted({row.clinic for row in broken}))
     refused = {check.clinic: " ".join(check.report.refusals) for check in checks if check and not check.accepted}
     failed = [SummaryItem(clinic=row.clinic, family=row.family, reason=" ".join(row.reasons)) for row in broken]
+    sources = [
+        (each.state, SummaryItem(clinic=each.clinic, reason=each.reason)) for each in source_states.troubles(workspace)
+    ]
     return RunSummary(
         trained=trained,
+        pulled=[SummaryItem(clinic=clinic, reason="Its source had new records.") for clinic in pulled],
+        not_pulled=[item for state, item in sources if state not in ("waiting", "quiet")],
+        files_awaited=[item for state, item in sources if state == "waiting"],
+        quiet=[item for state, item in sources if state == "quiet"],
         promoted=promoted,
         suspended=suspended,
         awaiting_review=[_entry(row, row.challenger, row.note) for row in rows if row.challenger],

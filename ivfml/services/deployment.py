@@ -70,7 +70,7 @@ def deploy(server: PrefectServer, schedule: Schedule) -> None:
         deployment = {
             "name": DEPLOYMENT,
             "flow_id": flow["id"],
-            "description": "Pulls the team's exports, retrains what is due, monitors champions and sends a summary.",
+            "description": "Pulls what is new, retrains what is due, monitors champions and sends a summary.",
             "entrypoint": ENTRYPOINT,
             "work_pool_name": POOL,
             "schedules": [{"schedule": schedule.model_dump(), "active": True}],

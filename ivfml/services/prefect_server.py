@@ -89,6 +89,13 @@ class PrefectServer(Frozen):
         with self.client() as client:
             client.get("/admin/version").raise_for_status()
 
+    def secret(self, name: str) -> str | None:
+        """The value of a Secret block."""
+        self.await_answer()
+        with self.client() as client:
+            found = client.get(f"/block_types/slug/secret/block_documents/name/{name}?include_secrets=true")
+            return None if found.status_code == 404 else str(found.raise_for_status().json()["data"]["value"])
+
     def client_variables(self, state: Path) -> dict[str, str]:
         """The environment of a child that imports Prefect and reports to this server."""
         # Those with two underscores tie a process to the flow run that Prefect's worker started it for.

@@ -57,6 +57,15 @@ def pull(root: Path) -> None:
             ) from None
 
 
+def push(root: Path) -> None:
+    """Send the commits made here, if there are any. It never forces."""
+    if branch := followed(root):
+        try:
+            _git(root, "merge-base", "--is-ancestor", "HEAD", "FETCH_HEAD")
+        except WorkspaceError:
+            _git(root, "push", "--quiet", "--", branch[0], f"HEAD:{branch[1]}")
+
+
 def _git(root: Path, *arguments: str) -> None:
     try:
         subprocess.run(

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from ivfml.arrays import Mask
 from ivfml.data.layouts.column_mapping import ColumnMapping
-from ivfml.data.layouts.draft import Draft, Places
+from ivfml.data.layouts.draft import ROW_IN, Draft, Places
 from ivfml.data.layouts.editions import combined, edition_of, in_bands
 from ivfml.data.layouts.grade_days import move_days
+from ivfml.data.layouts.header_roles import has_whole_cycles, match_headers
 from ivfml.data.layouts.layout import Layout
 from ivfml.data.layouts.long_tables import add_embryos, add_hcg
 from ivfml.data.layouts.mapper import AbsentHeaderError, Mapper
@@ -45,12 +47,12 @@ def read_draft(
 ) -> Draft:
     """Read files through a layout. For `new_patients` no column is required, and the files keep their order."""
     layout, schema = with_extras(layout, extras)
-    long_headers = [header for table in (layout.embryos, layout.hcg) if table for header in table.headers()]
     sources = list(sources) if new_patients else sorted(sources, key=lambda source: source[0])
-    wanted = Wanted([*layout.headers(), *long_headers])
-    sheets = read_sheets(sources, wanted, limits, layout.encoding, keep_empty_rows=new_patients)
-    cycles, embryos, hcg, skipped = _sort(sheets, layout, new_patients)
+    sheets = read_sheets(sources, every_header(layout), limits, layout.encoding, keep_empty_rows=new_patients)
+    cycles, embryos, hcg, skipped = sort_tables(sheets, layout, new_patients)
     draft = assemble(cycles, layout, schema, new_patients=new_patients)
+    if any(each.action is Handling.REFUSE for each in draft.problems):
+        _refuse_unjoined([*cycles, *skipped])
     draft.problems.extend(
         Problem(
             rule="table_skipped",
@@ -75,6 +77,25 @@ def read_draft(
     return draft
 
 
+def every_header(layout: Layout) -> Wanted:
+    """Of the table of cycles, and of any of embryos or hCG results."""
+    long_headers = [header for table in (layout.embryos, layout.hcg) if table for header in table.headers()]
+    return Wanted([*layout.headers(), *long_headers])
+
+
+def _refuse_unjoined(sheets: list[Sheet]) -> None:
+    """Tables that share few headers, and of which none has whole cycles, are a record system's."""
+    tables = {frozenset(map(header_key, sheet.headers)): sheet for sheet in sheets if len(sheet.headers) > 1}
+    if any(2 * len(one & other) < max(len(one), len(other)) for one, other in combinations(tables, 2)):
+        roles = [match_headers(sheet).keys() for sheet in tables.values()]
+        if sum(map(bool, roles)) > 1 and not any(map(has_whole_cycles, roles)):
+            raise ExportRefusedError(
+                f"{', '.join(sheet.name for sheet in tables.values())} are separate tables, which need joining into "
+                "one row for each cycle. `ivfml check --suggest` on them drafts the query that does so, for "
+                "`ivfml source`."
+            )
+
+
 def _counts_embryos(layout: Layout, table: str = "embryos") -> bool:
     """Whether the number transferred is the number of a cycle's rows in this table."""
     return table == "embryos" and layout.embryos is not None and "embryos_transferred" not in layout.columns
@@ -86,8 +107,8 @@ def _required(layout: Layout) -> Wanted:
     return Wanted(header for mapping in mappings for header in mapping.headers())
 
 
-def _sort(
-    sheets: list[Sheet], layout: Layout, new_patients: bool
+def sort_tables(
+    sheets: list[Sheet], layout: Layout, new_patients: bool = False
 ) -> tuple[list[Sheet], list[Sheet], list[Sheet], list[Sheet]]:
     """The tables of cycles, of embryos and of hCG results, and those that are none of these."""
     wanted = layout.wanted
@@ -146,7 +167,7 @@ def assemble(sheets: list[Sheet], layout: Layout, schema: Mapping[str, Column], 
         for sheet in sheets
         if new_patients or _required(layout).count(sheet.headers) >= _SURELY_A_HEADER
         for header in sheet.headers
-        if header and header not in wanted
+        if header and header not in wanted and not header.startswith(ROW_IN)
     ]
     _limit_embryos(unused)
     mappers = [Mapper(sheet.only(wanted), edition_of(layout, sheet)) for sheet in sheets]

@@ -16,6 +16,9 @@ from ivfml.data.read.cells import Array, Values
 from ivfml.data.read.sheet import Sheet
 from ivfml.data.schema import Column, Kind
 
+ROW_IN = "ivfml row in "
+"""Begins the header under which a pulled export gives each row's number in the clinic's own file."""
+
 
 @dataclass(frozen=True)
 class Places:
@@ -28,7 +31,8 @@ class Places:
     @classmethod
     def of(cls, sheets: Sequence[Sheet]) -> Self:
         files = np.repeat(np.arange(len(sheets)), [len(sheet.rows) for sheet in sheets])
-        return cls([sheet.name for sheet in sheets], files, np.concatenate([sheet.rows for sheet in sheets]))
+        names, rows = zip(*map(_origin, sheets), strict=True)
+        return cls(list(names), files, np.concatenate(rows))
 
     def take(self, positions: Integers) -> "Places":
         return Places(self.files, self.file[positions], self.row[positions])
@@ -39,6 +43,13 @@ class Places:
         for file in np.unique(listed.file):
             rows.setdefault(self.files[file], []).extend(listed.row[listed.file == file].tolist())
         return rows
+
+
+def _origin(sheet: Sheet) -> tuple[str, Integers]:
+    for header, cells in zip(sheet.headers, sheet.cells, strict=True):
+        if header.startswith(ROW_IN) and cells.numeric:
+            return header.removeprefix(ROW_IN), cells.raw.fill_null(0).to_numpy()
+    return sheet.name, sheet.rows
 
 
 @dataclass(frozen=True)

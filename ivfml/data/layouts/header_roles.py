@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Set
 from functools import cache, lru_cache
 from importlib import resources
 from typing import Any, NamedTuple
@@ -58,10 +59,19 @@ def _wordings() -> dict[frozenset[str], str]:
     return {_words(name): role for name, role in _names().items()}
 
 
+def words_of(header: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID$)", " ", header)
+    return list(map(header_key, re.findall(r"[^\W_]+", tidy(spaced))))
+
+
+def has_whole_cycles(roles: Set[str]) -> bool:
+    """Whether a table with these roles has a cycle's date, the patient's age and the outcome."""
+    return all(roles & some for some in ({"cycle_date", "year"}, {"age", "born"}, {"live_births"}))
+
+
 def _words(header: str) -> frozenset[str]:
     """The words that carry a header's meaning, in any order."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", header)
-    return frozenset(map(header_key, re.findall(r"[^\W_]+", tidy(spaced)))) - set(vocabulary()["fillers"])
+    return frozenset(words_of(header)) - set(vocabulary()["fillers"])
 
 
 def match_headers(sheet: Sheet) -> dict[str, Match]:

@@ -190,6 +190,13 @@ def layout_text(name_or_path: str) -> str:
     return decode(read_sources([Path(name_or_path)])[0])
 
 
+def without_query(text: str) -> tuple[str, str | None]:
+    """A draft for several tables is a layout with a `query`. This gives each by itself, with its comments."""
+    if not (block := re.search(r"^query:.*\n?(?:(?:[ \t].*|\r?)(?:\n|\Z))*", text, re.MULTILINE)):
+        return text, None
+    return text[: block.start()] + text[block.end() :], str(load_yaml(block[0], "the query", as_text=True)["query"])
+
+
 def load_layout(name_or_yaml_text: str | None = None, where: str = "the layout") -> Layout:
     """A built-in layout by its name, or any layout from its YAML."""
     text = "native" if name_or_yaml_text is None else name_or_yaml_text
@@ -215,6 +222,8 @@ def _parse(text: str, where: str) -> Layout:
     version = written.get("version", VERSION) if isinstance(written, dict) else VERSION
     if str(version) != str(VERSION):
         raise UsageError(f"{where}: version: this release reads layouts of version {VERSION}. Upgrade ivfml.")
+    if isinstance(written, dict) and "query" in written:
+        raise UsageError(f"{where} has a query, so it is for `ivfml source CLINIC --layout`, and then `ivfml pull`.")
     layout = validate(Layout, written, where)
     if base := layout.based_on or (None if layout.columns else "native"):
         layout = _extend(_built_in(base), layout)

@@ -173,6 +173,7 @@ class Mapper:
         dated = (
             cells.distinct[0].filter(pc.match_substring_regex(cells.distinct[0], r"^\s*\d+[-/.]\d+[-/.]\d"))
             for cells in self.sheet.cells
+            if not cells.numeric
         )
         return order_shown(text for texts in dated for text in _without_time(texts).texts())
 

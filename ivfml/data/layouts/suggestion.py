@@ -38,8 +38,8 @@ _TYPE_IF_FROZEN = (("frozen", "yes"), ("fresh", "no"))
 _BAND = re.compile(r"(\d+) ?(?:-|to) ?(\d+)")
 _GRADE_PARTS = ({"exp", "expansion"}, {"icm", "inner"}, {"te", "troph", "trophectoderm"})
 _TO_FILL = "FILL_IN"
-_MAX_CODES = 20
-_RARE = 5  # A rarer value may be a note about one patient, and is not copied into the draft.
+MAX_CODES = 20
+RARE = 5  # A rarer value may be a note about one patient, and is not copied into the draft.
 _MAX_MISFITS = 0.05
 
 
@@ -59,10 +59,18 @@ class Guess:
         return [f"  {UNSURE}: {'; '.join(self.doubts)}.", f"  # {key}: {self.written()}"]
 
 
+def read_unknown(sources: Sources) -> list[Sheet]:
+    """The tables of files whose layout is not known."""
+    wanted = Wanted([*spellings(), *(header for name in BUILT_IN for header in load_layout(name).headers())])
+    return [sheet for sheet in read_sheets(sources, wanted, DEFAULT_CHECKS.limits) if len(sheet.rows)]
+
+
 def suggest_layout(sources: Sources) -> str:
+    return flat_layout(read_unknown(sources))
+
+
+def flat_layout(sheets: list[Sheet]) -> str:
     built_in = {name: load_layout(name) for name in BUILT_IN if name != "native"}
-    wanted = Wanted([*spellings(), *(header for layout in built_in.values() for header in layout.headers())])
-    sheets = [sheet for sheet in read_sheets(sources, wanted, DEFAULT_CHECKS.limits) if len(sheet.rows)]
     lines = ["# A draft. Check every line; those marked UNSURE do nothing until you remove their `#`.", "version: 1"]
     for name, layout in built_in.items():
         if any(fit(edition_of(layout, sheet), sheet) > 0.7 for sheet in sheets):
@@ -71,7 +79,7 @@ def suggest_layout(sources: Sources) -> str:
     if not any(roles for _, roles in tables):
         raise ExportRefusedError("No header was recognised. Check that the file has a row of headers, and rows below.")
     sheet, roles = max(tables, key=lambda table: len(table[1].keys() & COLUMNS.keys()))
-    guesses = {role: _examine(Mapper(sheet, Layout()), role, *found) for role, found in roles.items()}
+    guesses = {role: examine(Mapper(sheet, Layout()), role, *found) for role, found in roles.items()}
     if "embryo1_grade" not in guesses and (grade := _grade_in_parts(sheet)):
         guesses["embryo1_grade"] = grade
     if sheet.tab:
@@ -79,7 +87,7 @@ def suggest_layout(sources: Sources) -> str:
     long_tables = _long_tables([table for table in tables if table[0].headers != sheet.headers])
     if "year" in guesses and "cycle_date" not in guesses:
         lines += [f"{UNSURE}: cycles have only a year, so every outcome must be closed.", "# outcomes_complete: true"]
-    lines += [*_date_order(guesses.values()), "columns:", *_columns(guesses), *long_tables]
+    lines += [*_date_order(guesses.values()), "columns:", *column_lines(guesses), *long_tables]
     used = {header for role, (header, _, _) in roles.items() if role not in ("grade", "hcg", "date")}
     used |= {part["from"] for guess in guesses.values() for part in guess.mapping.get("join", ())}
     if unused := [header for header in sheet.headers if header and header not in used]:
@@ -88,7 +96,7 @@ def suggest_layout(sources: Sources) -> str:
     return "\n".join([*lines, ""])
 
 
-def _examine(mapper: Mapper, role: str, header: str, unit: str | None, known_name: bool) -> Guess:
+def examine(mapper: Mapper, role: str, header: str, unit: str | None, known_name: bool) -> Guess:
     """Try the header's values in the role."""
     column, guess = ROLES[role], Guess({"from": header}, [] if known_name else ["the header is only a likely match"])
 
@@ -128,7 +136,7 @@ def _common(sheet: Sheet, header: str) -> dict[str, str]:
     """A column's values that are not rare or blank, as written, by their keys."""
     cells = sheet.find(header.rstrip("*"))[0]
     texts, counts = cells.texts(), np.bincount(cells.distinct[1])
-    common = {code_key(text): text.strip() for text, count in zip(texts, counts, strict=True) if count >= _RARE}
+    common = {code_key(text): text.strip() for text, count in zip(texts, counts, strict=True) if count >= RARE}
     return {key: text for key, text in sorted(common.items()) if key not in MISSING}
 
 
@@ -166,7 +174,7 @@ def _codes(sheet: Sheet, header: str, column: Column) -> dict[str, str]:
     """The column's codes that are not native, each with its likely meaning or a word that no layout accepts."""
     common = _common(sheet, header)
     meanings = {header_key(word): code for code in column.codes for word in vocabulary()["codes"].get(code, ())}
-    if len(common) > _MAX_CODES:
+    if len(common) > MAX_CODES:
         return {}
     if column.kind is Kind.FLAG:
         said = vocabulary()["donor"] if column.name.startswith("donor_") else {}
@@ -182,7 +190,7 @@ def _date_order(guesses: Iterable[Guess]) -> list[str]:
     return []
 
 
-def _columns(guesses: dict[str, Guess]) -> list[str]:
+def column_lines(guesses: dict[str, Guess]) -> list[str]:
     if "born" in guesses and "age" not in guesses:
         guesses["age"] = Guess({"born": guesses["born"].mapping["from"]}, guesses["born"].doubts)
     if "year" in guesses and "cycle_date" not in guesses:

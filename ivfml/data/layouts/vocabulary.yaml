@@ -45,7 +45,7 @@ headers:
   embryos_euploid: [euploid, euploid embryos]
   embryos_thawed: [embryos warmed, thawed embryos, aufgetaute embryonen]
   embryos_survived: [surviving embryos]
-  fertilized: [fertilised, embryos created, 2pn, befruchtet, befruchtete eizellen]
+  fertilized: [fertilised, embryos created, 2pn, two pn, befruchtet, befruchtete eizellen]
   eight_cell_embryos: [8 cell embryos, 8 cell, achtzeller]
   blastocysts: [blasts, blastozysten, blastocystes]
   embryos_frozen: [frozen embryos, embryos cryopreserved, embryos stored, embryos stored for use by patient, kryokonserviert, eingefroren]
@@ -61,6 +61,37 @@ headers:
   grade: [embryo grade, quality, morphology, gardner, qualitat, bewertung]
   hcg: [beta hcg, bhcg, hcg wert, result, value, wert]
   date: [test date, sample date, datum, abnahmedatum, blutentnahme]
+
+# For a record system's tables: the last word of a key's header, a word of a date's, and the start of a table's name.
+keys: [id, key, no, nr, num, number, nummer, numero, ref, pk, fk, uuid, guid, mrn]
+dated: [date, dt, datum, fecha, dob, born, started, collected, taken, drawn]
+tables:
+  patients: [pat, person, woman, women, client, demograph, pacient]
+  cycles: [cyc, treat, tx, zykl, behandl, ciclo, episode, attempt, tentative]
+  transfers: [transf, et, xfer, replace]
+  outcomes: [outcome, pregn, deliver, birth, follow, ausgang, ergebnis, issue]
+  embryos: [emb]
+  results: [lab, assay, blood, hormon, test, observ]
+# What a header may mean in such a table, and only there.
+within:
+  patients: {born: [born, birth, birthday, birth dt], diagnosis: [dx, primary dx, cause, aetiology, etiology]}
+  cycles: {cycle_date: [date, start, started, started on, begin, beginn, datum], cycle_type: [type, kind, art, typ]}
+  transfers: {transfer_date: [date, datum], embryos_transferred: [embryos, n embryos, count, anzahl], embryo_day: [day, tag]}
+  outcomes: {pregnancy: [result, outcome, status, ergebnis], heartbeats: [fh, hearts, fhb], live_births: [born, births, born alive, kinder]}
+  embryos: {embryo_day: [day, tag, culture day, day of culture, dev day], grade: [grade, score, qualitat]}
+  results: {value: [result, value, wert, level, val, reading, valeur, messwert], unit: [unit, units, einheit, uom]}
+# The words of an embryo's fate, of its test's result, and of the name of a blood test.
+fates:
+  transferred: [transferred, transfered, transfer, et, replaced, transferiert, transfere]
+  stored: [in storage, stored, frozen, cryo, cryopreserved, vitrified, banked, eingefroren, kryo, congele]
+  thawed: [thawed, warmed, did not survive, lost at thaw, aufgetaut]
+  discarded: [discarded, discard, arrested, degenerated, disposed, donated, research, verworfen, detruit]
+embryo_tests:
+  euploid: [euploid, normal]
+  aneuploid: [aneuploid, abnormal]
+  mosaic: [mosaic, mosaik]
+  inconclusive: [inconclusive, no result, no call]
+assays: {amh: [amh, mullerian, muller], fsh: [fsh], afc: [afc, antral], hcg: [hcg, bhcg, betahcg, hcgb]}
 
 codes:
   fresh: [frisch, frischzyklus, frais, fresco, stimulated, ivf, icsi]

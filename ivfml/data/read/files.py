@@ -18,7 +18,7 @@ from ivfml.data.read.spelling import Wanted
 from ivfml.data.settings import MEGABYTE, Limits
 from ivfml.errors import ExportRefusedError
 
-PARQUET, OLD_EXCEL = b"PAR1", b"\xd0\xcf\x11\xe0"
+PARQUET, OLD_EXCEL, SQLITE = b"PAR1", b"\xd0\xcf\x11\xe0", b"SQLite format 3\0"
 _BYTES_PER_CELL = 8
 _MOST_EMPTY_CELLS = 5_000_000
 _QUICK_TO_SEARCH = MEGABYTE
@@ -38,6 +38,11 @@ def read_sheets(
             sheets.extend(_read_workbook(source, wanted, limits))
         elif source.data.startswith(PARQUET):
             sheets.append(_read_parquet(source, limits))
+        elif source.data.startswith(SQLITE):
+            raise ExportRefusedError(
+                f"{source.name} is a SQLite database, which needs a query. `ivfml check --suggest` on it drafts one, "
+                "for `ivfml source CLINIC --database`."
+            )
         else:
             sheets.append(read_delimited(source, wanted, limits, encoding, skip_blank_lines=keep_empty_rows))
     return [sheet.without_empty_rows(only_at_end=keep_empty_rows) for sheet in sheets]

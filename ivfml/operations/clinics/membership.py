@@ -7,12 +7,13 @@ from ivfml.operations.accounts import Accounts
 from ivfml.operations.champions.monitoring import WATCH
 from ivfml.operations.champions.reviews import tidy_reason
 from ivfml.operations.events import RETIRED, ClinicEvent, NewName
+from ivfml.operations.exports import sourcing
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry import copying
 from ivfml.registry.clinic_totals import ClinicTotals
 from ivfml.registry.entries import Action, Decision, Result, Standing
 from ivfml.registry.record import RENAMED, RESULT, Note, PromotionRecord
-from ivfml.workspace import changes, params
+from ivfml.workspace import changes, params, sources
 from ivfml.workspace.params_text import with_clinic_renamed
 from ivfml.workspace.snapshot import Snapshot
 
@@ -79,6 +80,9 @@ def rename(workspace: OpenWorkspace, old: str, new: str, *, actor: str) -> Chang
         decisions = [] if names.get(old) == new else _rename_in_record(record, old, new, actor)
         Accounts(record.engine).rename_clinic(old, new)
         ClinicTotals(record).rename(old, new)
+        if source := sources.read(root, old):
+            sourcing.check(source, old)
+            sources.write(root, {old: None, new: source}, f"Move the source of {old} to {new}")
         if export:
             renamed = export.sent.model_copy(update={"clinic": new, "formerly": (*export.formerly, old)})
             changes.set_exports(

@@ -12,7 +12,7 @@ from ivfml.data.checks.screening import screen
 from ivfml.data.deliveries import Delivery, deletions, merge, read_delivery
 from ivfml.data.delivery_rules import Changes
 from ivfml.data.export import Export
-from ivfml.data.intake import Arrival, Known, RuleBrokenError, Taken
+from ivfml.data.intake import Arrival, Attended, Known, RuleBrokenError, Taken
 from ivfml.data.layouts.draft import Draft
 from ivfml.data.layouts.layout import BUILT_IN, Layout, extra_columns, layout_text, load_layout
 from ivfml.data.read.source import File, Source, read_sources
@@ -42,24 +42,29 @@ class Added(Frozen):
     """What an update did to the history."""
 
 
+def require_past(as_of: date | None) -> None:
+    if as_of and (as_of - date.today()).days > 1:
+        raise UsageError(f"The as-of date {as_of} is in the future. Give the day on which the export was taken.")
+
+
 def add(
     workspace: OpenWorkspace,
     clinic: str,
     files: Sequence[File],
-    layout: str | None = None,
+    layout: str | Source | None = None,
     as_of: date | None = None,
     *,
     update: bool = False,
     delete: Sequence[str] = (),
+    attended: Attended = Attended.BY_HAND,
 ) -> Added:
-    """Version a whole export or, with `update`, a delivery. The files may be on disk or in memory.
+    """Version a whole export or, with `update`, a delivery. The files and layout may be on disk or in memory.
 
     With no layout given the clinic keeps its last, and with no date the same files keep theirs.
     """
     changes.check_name(clinic)
     workspace.require_active(clinic, may_be_new=True)
-    if as_of and (as_of - date.today()).days > 1:
-        raise UsageError(f"The as-of date {as_of} is in the future. Give the day on which the export was taken.")
+    require_past(as_of)
     if delete and not update:
         raise UsageError("--delete goes with --update. A whole export simply leaves the cycle out.")
     if not (files or delete):
@@ -69,16 +74,21 @@ def add(
         workspace.forget_erased()
         snapshot = Snapshot.at(workspace.root)
         require_caught_up(workspace, snapshot, clinic)
-        intake = _Intake(workspace, snapshot, clinic, files, layout)
+        intake = _Intake(workspace, snapshot, clinic, files, layout, attended)
         try:
             sent, taken = intake.delivery(as_of, delete) if update else intake.whole(as_of)
         except ExportRefusedError as refusal:
-            raise ExportRefusedError(f"{refusal} Nothing was added.") from None
+            raise RuleBrokenError(f"{refusal} Nothing was added.", getattr(refusal, "rules", ())) from None
+        if attended is not Attended.BY_HAND and workspace.is_retracted(sent):
+            raise ExportRefusedError("These very rows were retracted, so they are not added again.")
         while workspace.is_retracted(sent):
             sent = sent.model_copy(update={"attempt": sent.attempt + 1})
         dated = f" as of {sent.as_of}" if sent.as_of else ""
         message = f"Add {'a delivery' if update else 'an export'} of {clinic}{dated}"
-        changed = changes.set_exports(workspace.root, workspace.store, {clinic: sent}, message, intake.sources)
+        same = taken.same and intake.present and intake.present.latest_layout == intake.layout
+        changed = not same and changes.set_exports(
+            workspace.root, workspace.store, {clinic: sent}, message, intake.sources
+        )
     found = taken.quality
     stale = quality.why_stale(workspace, sent, found) if found.accepted else ""
     return Added(
@@ -100,7 +110,8 @@ class _Intake:
     snapshot: Snapshot
     clinic: str
     files: Sequence[File]
-    named_layout: str | None
+    named_layout: str | Source | None
+    attended: Attended
     of_erased: Sequence[str] = ()
     """Warnings about the patients who were erased."""
 
@@ -113,6 +124,8 @@ class _Intake:
         )
         if name is None:
             self.layout = self.present.latest_layout if self.present else "native"
+        elif isinstance(name, Source):
+            self.layout, name = name.data.decode(), name.name
         else:
             self.layout = name.lower() if name.lower() in BUILT_IN else layout_text(name)
         self.mapping = load_layout(self.layout, name or f"the layout of {self.clinic}")
@@ -193,7 +206,7 @@ class _Intake:
             rows = self._rows(present)
         accepted = rows if before and present and before.digest == present.digest else self._rows(before)
         try:
-            taken = arrival.take_in(self.settings, Known(rows, accepted, self._others()))
+            taken = arrival.take_in(self.settings, Known(rows, accepted, self._others()), self.attended)
         except RuleBrokenError as refusal:
             retract, dated = f"`ivfml retract {self.clinic}`", arrival.onto_as_of
             if builds_on and not screen(merge(arrival.onto), judge_plainly, self.settings, dated, accepted).export:
@@ -202,7 +215,7 @@ class _Intake:
                     f"{retract}, and add this again."
                 ) from None
             back = f" If the mistake was the previous export, {retract} takes that back."
-            raise ExportRefusedError(f"{refusal}{back * ('same_clinic' in refusal.rules)}") from None
+            raise RuleBrokenError(f"{refusal}{back * ('same_clinic' in refusal.rules)}", refusal.rules) from None
         return sent.model_copy(update={"as_of": taken.as_of}), taken
 
     def _rows(self, export: StoredExport | None) -> Export | None:

@@ -1,7 +1,8 @@
 # The Australia and New Zealand Assisted Reproduction Database, version 2.0: one row for each cycle.
+# Version 3.0 superseded it for cycles from 2020, and replaced some of these fields.
 # Written from the registry's field list and checked on made-up rows only. No real submission has been read.
 version: 1
-title: ANZARD 2.0
+title: ANZARD 2.0, superseded by 3.0 for cycles from 2020
 dates: day_first
 limits:
   - ANZARD does not link a frozen transfer to its retrieval, and has no grades, hCG, BMI or ovarian reserve.

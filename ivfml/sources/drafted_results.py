@@ -1,0 +1,136 @@
+"""The part of a drafted query that picks blood results: the latest before a cycle, and hCG by its day."""
+
+import pyarrow as pa
+
+from ivfml.data.layouts.header_roles import ROLES
+from ivfml.data.layouts.long_tables import HCG_DAYS
+from ivfml.data.read.units import find_unit
+from ivfml.sources.drafted_query import (
+    DAY_SECONDS,
+    DraftedQuery,
+    Field,
+    Selected,
+    equal,
+    said,
+    seconds,
+    select,
+)
+from ivfml.sources.guessing import Table
+from ivfml.sources.sql import literal, quoted
+
+_MEASURES = ("amh", "fsh", "afc")
+
+
+def tests_in(table: Table) -> dict[str, tuple[str, Selected]]:
+    """For each test in a table of dated results: the condition for its rows, and its value."""
+    roles = table.roles("results")
+    if not table.dates or table.named == "outcomes":
+        return {}
+    if not table.assays:
+        wide = {
+            role: Field("l", table, roles[role].header)
+            for role in (*_MEASURES, "hcg")
+            if role in roles and roles[role].sure
+        }
+        if wide.keys() == {"hcg"} and "hcg" not in wide["hcg"].header.lower():
+            return {}
+        found = {}
+        for role, value in wide.items():
+            units = [
+                each
+                for each in table.data.column_names
+                if each.lower().startswith(role) and table.values(each) and each != value.header
+            ]
+            unit = Field("l", table, units[0]) if units else None
+            found[role] = f"{value.filled} IS NOT NULL", _with_unit(role, value, unit, roles[role].unit)
+        return found
+    header, tests = table.assays
+    by_values = (
+        each
+        for each in table.data.column_names
+        if any(find_unit(value, unit) for value in table.values(each) for unit in ("ng/mL", "IU/L"))
+    )
+    stated = roles["unit"].header if "unit" in roles else next(by_values, None)
+    numbers = (each.name for each in table.data.schema if pa.types.is_floating(each.type))
+    if not (values := roles["value"].header if "value" in roles else next(numbers, None)):
+        return {}
+    value, unit = Field("l", table, values), Field("l", table, stated) if stated else None
+    return {
+        test: (
+            f"{Field('l', table, header).among(names)} AND {value.filled} IS NOT NULL",
+            _with_unit(test, value, unit, None),
+        )
+        for test, names in tests.items()
+    }
+
+
+def _with_unit(test: str, value: Field, unit: Field | None, named: str | None) -> Selected:
+    """Our reader converts a number that is followed by its unit."""
+    if not (unit and (native := ROLES[test].unit)):
+        return Selected(str(value), named)
+    return Selected(f"{value.text} || COALESCE(' ' || NULLIF({unit.filled}, {literal(native)}), '')", native)
+
+
+def add_results(query: DraftedQuery) -> None:
+    if not (start := query.fields.get("cycle_date")):
+        return
+    began = f"COALESCE({start._replace(alias='r').date}, {start.date})" if "r" in query.joins else start.date
+    transfer = query.fields.get("transfer_date")
+    dated = {
+        "cycle": query.cycle,
+        "patient": query.patient,
+        "began": began,
+        "transferred": transfer and transfer.date,
+    }
+    through = [query.joins[alias] for alias in ("t", "put_back", "r") if alias in query.joins]
+    through += [query.joins[transfer.alias]] if transfer and transfer.alias not in ("c", "t") else []
+    for table in list(query.spare):
+        owners = (("patient", query.patient, "patients"), ("cycle", query.cycle, "cycles"))
+        found = [(name, key, link) for name, key, kind in owners for link in query.pointing(table, key, kind)]
+        if not (found and (tests := tests_in(table))):
+            continue
+        name, key, link = min(found, key=lambda each: not each[2].sure)
+        assert key
+        query.use(table, link, key)
+        query.steps.setdefault(
+            "dated",
+            "-- A frozen transfer is given the results from before its retrieval.\n" * ("r" in query.joins)
+            + select(
+                [f"{each} AS {name}" for name, each in dated.items() if each],
+                f"{quoted(query.cycle.table.name)} c",
+                *through,
+            ),
+        )
+        roles = table.roles("results")
+        day = Field("l", table, roles["date"].header if "date" in roles else table.dates[0])
+        if len(table.dates) > 1:
+            query.doubts.append(f"is {said(day.header)} of {said(table.name)} the day on which the blood was taken?")
+        hers = equal(Field("l", table, link.header), link, key, key_sql=f"d.{name}")
+        source = f"dated d JOIN {quoted(table.name)} l ON {hers}"
+        for test, (rows, value) in tests.items():
+            if test != "hcg":
+                _one_result(query, test, value, source, f"{rows} AND {day.date} <= d.began", f"{day.date} DESC")
+            for column, (target, first, last) in HCG_DAYS.items() if test == "hcg" and transfer else ():
+                days = f"{seconds(day.date, 'd.transferred')} / {DAY_SECONDS}"
+                within, order = (
+                    f"{rows}\n  AND {days} BETWEEN {first} AND {last}",
+                    f"ABS({days} - {target}), {day.date}",
+                )
+                if _one_result(query, column, value, source, within, order, f"{days} AS days"):
+                    query.selected[f"{column}_day"] = Selected(f"NULLIF({column}_results.days, {target})")
+
+
+def _one_result(
+    query: DraftedQuery, name: str, value: Selected, source: str, rows: str, order: str, *more: str
+) -> bool:
+    """A value that the cycle's own row has is kept."""
+    if name in query.selected and not query.selected[name].doubt:
+        return False
+    step, place = (
+        f"{name}_results",
+        f"ROW_NUMBER() OVER (PARTITION BY d.cycle\n  ORDER BY {order}, {value.sql}) AS place",
+    )
+    query.steps[step] = select(["d.cycle", f"{value.sql} AS reading", *more, place], source, f"WHERE {rows}")
+    query.joins[step] = f"LEFT JOIN {step} ON {step}.cycle = {query.cycle} AND {step}.place = 1"
+    query.selected[name] = value._replace(sql=f"{step}.reading")
+    return True

@@ -1,0 +1,109 @@
+"""A query over files. Our own reader reads them, and DuckDB sees nothing but the tables that result."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from threading import Timer
+from typing import NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from ivfml.arrays import Integers
+from ivfml.data.layouts.layout import Layout
+from ivfml.data.quality import Handling, Problem
+from ivfml.data.read.sheet import Sheet
+from ivfml.data.read.spelling import Wanted
+from ivfml.data.settings import Limits
+from ivfml.sources import sql
+from ivfml.sources.stops import Stop, StoppedError
+from ivfml.sources.typed import typed
+
+_CLOSED: dict[str, str | bool | int | float | list[str]] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+    # With nowhere to spill, no row reaches a temporary file.
+    "temp_directory": "",
+    "preserve_insertion_order": False,
+    "lock_configuration": True,
+}
+_BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+
+
+class FileTable(NamedTuple):
+    file: str
+    rows: Integers
+    """As a spreadsheet numbers them."""
+    table: pa.Table
+
+
+def stem(file: str) -> str:
+    return PurePosixPath(PurePosixPath(file).name.removesuffix(".gz").removesuffix(".GZ")).stem
+
+
+def named(sheets: list[Sheet]) -> Iterator[tuple[str, Sheet]]:
+    """Each table is named by its file's stem or, in a workbook of several, by its sheet."""
+    filled = [sheet for sheet in sheets if sheet.headers] or sheets[:1]
+    for sheet in filled:
+        several = sum(other.file == sheet.file for other in filled) > 1
+        yield sheet.tab if several else stem(sheet.file), sheet
+
+
+def tables_for(
+    query: str, sheets: Iterable[tuple[str, Sheet]], layout: Layout, problems: list[Problem]
+) -> dict[str, FileTable]:
+    """The tables and columns that the query names."""
+    names, found = sql.names(query), dict[str, FileTable]()
+    for name, sheet in sheets:
+        if name.casefold() not in names:
+            continue
+        if twin := found.get(name.casefold()):
+            raise StoppedError(Stop.CHANGED, f"{twin.file} and {sheet.name} are both the table {name}. Remove one.")
+        if not len(sheet.rows):
+            raise StoppedError(Stop.EMPTY, f"{sheet.name} has no rows.")
+        if not sql.takes_every_column(query) and (wanted := Wanted(names)).count(sheet.headers):
+            sheet = sheet.only(wanted)
+        table = typed(sheet, layout, problems)
+        found[name.casefold()] = FileTable(sheet.name, sheet.rows[~sheet.ragged_rows], table)
+    if fatal := [each.message() for each in problems if each.action is Handling.REFUSE]:
+        raise StoppedError(Stop.REFUSED, " ".join(fatal))
+    return found
+
+
+class InMemory:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pa.Table], limits: Limits) -> None:
+        self._connection, self._tables, self._limits = connection, tables, limits
+
+    def headers(self, table: str) -> list[str]:
+        found = self._tables.get(sql.tokens(table)[-1].name.casefold())
+        return [] if found is None else list(found.column_names)
+
+    def select(self, query: str) -> pa.Table:
+        timer = Timer(sql.PATIENCE_SECONDS, self._connection.interrupt)
+        timer.start()
+        try:
+            if [each.type for each in self._connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+                raise StoppedError(Stop.REFUSED, sql.ONLY_READS)
+            reader = self._connection.sql(query).to_arrow_reader(sql.BATCH_ROWS)
+            parts = sql.gathered((pa.Table.from_batches([batch]) for batch in reader), self._limits)
+            return pa.concat_tables(parts) if parts else reader.schema.empty_table()
+        except duckdb.PermissionException:
+            raise StoppedError(Stop.REFUSED, sql.ONLY_READS) from None
+        except _BEFORE_ANY_ROW as error:
+            raise sql.misfit(" ".join(str(error).partition("\nLINE")[0].split())) from None
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            said = f"The query failed ({type(error).__name__}). {sql.WITHHELD}"
+            raise StoppedError(Stop.CHANGED, said if timer.is_alive() else sql.TOO_SLOW) from None
+        finally:
+            timer.cancel()
+
+
+@contextmanager
+def in_memory(tables: Mapping[str, pa.Table], limits: Limits) -> Iterator[InMemory]:
+    with duckdb.connect(config=_CLOSED) as connection:
+        for name, table in tables.items():
+            connection.register(name, table)
+        yield InMemory(connection, {name.casefold(): table for name, table in tables.items()}, limits)
