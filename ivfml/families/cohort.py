@@ -19,6 +19,7 @@ from ivfml.errors import NotApplicableError
 from ivfml.families.family import CATEGORY, DATE, LATER, PATIENT, Family, Training
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
+from ivfml.network.summary import Network
 
 IMMATURE = "Too recent for every outcome to be known"
 DISBELIEVED = "In a period whose records of the outcome cannot be believed"
@@ -42,6 +43,7 @@ class Cohort:
     inputs: Mapping[str, Column]
     question: str
     caveat: str
+    network: Network | None = None
 
     @cached_property
     def eligible(self) -> pd.DataFrame:
@@ -64,7 +66,9 @@ class Cohort:
 
     def training(self, options: Options, seed: int) -> Training:
         """Every mature row, for analyses that hold nothing back."""
-        return Training(self.rows, self.export, self.family.outcome, self.inputs, options, seed, clinic=self.clinic)
+        return Training(
+            self.rows, self.export, self.family.outcome, self.inputs, options, seed, self.network, clinic=self.clinic
+        )
 
 
 def build_cohort(family: Family, export: Export, options: Options) -> Cohort:

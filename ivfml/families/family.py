@@ -22,6 +22,7 @@ from ivfml.models.scope import Exclusion
 if TYPE_CHECKING:
     from ivfml.models.answers import Answers
     from ivfml.models.model import Model
+    from ivfml.network.summary import Network
     from ivfml.validation.predictions import Predictions
 
 # Columns that a cohort adds to the cycles.
@@ -63,8 +64,8 @@ class Training:
     """The family's inputs that this clinic records."""
     options: Options
     seed: int
-    network: "Training | None" = None
-    """Other clinics' rows, where they may be borrowed."""
+    network: "Network | None" = None
+    """What the other clinics' summaries say."""
     is_refit: bool = False
     """The candidate is already chosen, so nothing needs its out-of-fold predictions."""
     clinic: Export | None = None
@@ -181,7 +182,7 @@ class Family:
     comparators: Callable[[Options], Sequence[Candidate]] | None = None
     """Further candidates that the settings name."""
     pooled: Callable[[Training], Predictor] | None = None
-    """Fits a model to other clinics' rows. A family that has it gains the `BORROWING` candidates."""
+    """Fits a model to other clinics' rows. A plug-in's family that has it gains the `BORROWING` candidates."""
     subgroups: Callable[[pd.DataFrame], Mapping[str, pd.Series]] | None = None
     """Subgroups in which the gate checks calibration, beside age, cycle type and number of embryos."""
     rate_limits: Callable[["Predictions", Options], Sequence[RateLimit]] | None = None

@@ -21,18 +21,20 @@ def journey(question: Question, needs: tuple[str, ...] = ()) -> Candidate:
     return Candidate(JOURNEY, "The journey: one model of every stage", partial(_fit, question, needs))
 
 
-def _fit(question: Question, needs: tuple[str, ...], training: Training) -> Tuned:
+def _fit(question: Question, needs: tuple[str, ...], training: Training) -> JourneyAnswer | Tuned:
     from ivfml.journey.learning import learner_of
 
     if training.clinic is None:
         raise NotApplicableError("It is fitted to a clinic's whole export.")
-    learner, cycles = learner_of(training.clinic), training.clinic.cycles
+    learner, cycles = learner_of(training.clinic, training.network), training.clinic.cycles
     if question is Question.EMBRYOS_KNOWN and not follows_frozen_transfers(training.clinic):
         question = Question.TRANSFER
     start = training.rows[DATE].max() - pd.DateOffset(months=training.options.validation.training_months)
     seen = cycles.index.isin(training.export.cycles.index) & learner.since(start)
     fitted = learner.fit(stages_for(question, learner.records.stages, needs), seen)
     answer = JourneyAnswer(journey=fitted, question=question, levels=len(training.outcome.levels))
+    if training.is_refit:
+        return answer
 
     out_of_fold = np.empty((len(training.rows), answer.levels))
     for held in held_out(training):

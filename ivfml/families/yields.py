@@ -19,7 +19,6 @@ from ivfml.families.regression import adjust
 from ivfml.models.predictors.counts import RESERVE, CountRegression, Equation, known
 from ivfml.models.predictors.encoding import Variable, design, variable, variables
 from ivfml.models.predictors.features import available, everything, numbers
-from ivfml.models.predictors.predictor import Predictor
 from ivfml.stats.chances import expit
 
 YIELD_MONTHS = 2
@@ -150,10 +149,6 @@ def yield_candidates(last: Sequence[str]) -> tuple[Candidate, ...]:
         Candidate("negative_binomial", "Negative binomial on age, ovarian reserve and her last retrieval", plain),
         Candidate("reshaped", "Negative binomial on everything known, reshaped to the clinic's counts", flexible),
     )
-
-
-def pooled_yield(last: Sequence[str], training: Training) -> Predictor:
-    return yield_fit(training, all_features(training), last).fit()
 
 
 def subgroups(rows: pd.DataFrame) -> Mapping[str, pd.Series]:

@@ -193,6 +193,8 @@ def fit_stage(rows: StageRows, prior: Prior) -> StageFit:
     """The coefficients and the levels are found in turn, until the levels stand still."""
     params, shift, history = prior.start, np.zeros(len(rows.observed)), None
     params, gradients = _maximise(rows, prior, params, shift)
+    if (wider := prior.giving_way(params, gradients)) is not prior:
+        prior, (params, gradients) = wider, _maximise(rows, wider, params, shift)
     for _ in range(MOST_PASSES if rows.design.jump and len(shift) else 0):
         history = rows.search(params, shift, int(rows.observed.months.max())).history()
         before, shift = shift, rows.shifts(history)

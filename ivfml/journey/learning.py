@@ -1,10 +1,10 @@
 """Fits a clinic's journey to all of its cycles or to some. Its families share each fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,39 @@ from ivfml.data.export import Export
 from ivfml.errors import NotApplicableError
 from ivfml.journey.fitting import StageFit, StageRows, embryo_facts, fit_stage
 from ivfml.journey.followed import Followed
-from ivfml.journey.model import Journey, Level, Stage
+from ivfml.journey.model import Habits, Journey, Level, Stage
 from ivfml.journey.moments import learn_moments
-from ivfml.journey.priors import beliefs_at, usual_moments, usual_prior
+from ivfml.journey.priors import Lesson, beliefs_at, usual_moments, usual_prior
 from ivfml.journey.records import Observed, Records
 from ivfml.journey.score import Score
 from ivfml.journey.stages import STAGES
 from ivfml.journey.terms import Term
 from ivfml.stats.chances import expit
 
-_RECENT_ROWS, _USUAL_ROWS = 5000, 3
+_RECENT_ROWS, _USUAL_ROWS, _NETWORK_ROWS = 5000, 3, 50
 """Blanks are averaged over the clinic's latest patients, since what is usual changes."""
 _FITS_KEPT = 3
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
+class Teaching(Protocol):
+    """What the other clinics know."""
+
+    @property
+    def lessons(self) -> Mapping[str, Lesson]: ...
+
+    @property
+    def habits(self) -> Habits: ...
+
+    def __hash__(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Learner:
     export: Export
     """Linked."""
+    teaching: Teaching | None = None
     _fits: dict[bytes, dict[str, StageFit]] = field(default_factory=dict)
     _followed: dict[tuple[str, int], Followed] = field(default_factory=dict)
 
@@ -75,8 +88,11 @@ class Learner:
             observed, design = self._observed(name, loss), STAGES[name]
             observed = observed if seen is None else observed.take(seen[observed.cycles])
             beliefs = beliefs_at(design, self.export.columns, observed.facts)
-            scores = {each: _unfitted(name, each, tuple(terms), observed) for each, terms in beliefs.items()}
-            fits[name] = fit_stage(StageRows(design, scores, observed), usual_prior(design, beliefs))
+            prior, lesson = usual_prior(design, beliefs), self.teaching.lessons.get(name) if self.teaching else None
+            scores = {each: _unfitted(name, each, tuple(terms), observed, lesson) for each, terms in beliefs.items()}
+            fits[name] = fit_stage(
+                StageRows(design, scores, observed), lesson.prior(prior, beliefs) if lesson else prior
+            )
         return fits[name]
 
     def _observed(self, name: str, loss: Stage | None) -> Observed:
@@ -91,9 +107,9 @@ class Learner:
 
 
 @lru_cache(maxsize=1)
-def learner_of(export: Export) -> Learner:
+def learner_of(export: Export, teaching: Teaching | None) -> Learner:
     """A clinic's families come one after another, and are given the very same export."""
-    return Learner(export)
+    return Learner(export, teaching)
 
 
 def _recently(kept: dict[Key, Value], key: Key, most: int) -> Value:
@@ -108,17 +124,18 @@ def _with_hindsight(fit: StageFit) -> Stage:
     return fit.rows.along(fit.stage, fit.history) if fit.history else fit.stage
 
 
-def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed) -> Score:
+def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed, lesson: Lesson | None) -> Score:
     """A score with its terms and their moments."""
     score = Score(terms=terms, coefficients=[])
     if not terms:
         return score
     thawed = observed.facts["thawed"] == 1
     moments = []
-    for kind in (~thawed, thawed) if STAGES[stage].scores[name].by_thawing else (thawed | True,):
+    for at, kind in enumerate((~thawed, thawed) if STAGES[stage].scores[name].by_thawing else (thawed | True,)):
         latest = observed.facts.take(np.flatnonzero(kind)[-_RECENT_ROWS:])
         each = [facts for _, facts in embryo_facts(latest)] if name == "embryo" else [latest]
-        moments.append(
-            learn_moments(np.hstack([score.values(facts) for facts in each]), usual_moments(terms), _USUAL_ROWS)
+        usual = (
+            (lesson.usual_moments(name, at, terms), _NETWORK_ROWS) if lesson else (usual_moments(terms), _USUAL_ROWS)
         )
+        moments.append(learn_moments(np.hstack([score.values(facts) for facts in each]), *usual))
     return score.model_copy(update={"moments": tuple(moments)})

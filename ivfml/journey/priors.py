@@ -1,14 +1,16 @@
 """Which terms a stage has at a clinic, and what is believed of them before its own rows are seen."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ivfml.arrays import Floats
 from ivfml.data.schema import COLUMNS, Column, Kind
+from ivfml.frozen import Frozen
 from ivfml.journey.facts import Facts
-from ivfml.journey.moments import Moments
+from ivfml.journey.moments import Moments, square
 from ivfml.journey.stages import Belief, Design, Regression
 from ivfml.journey.terms import TERMS, Term
 from ivfml.models.predictors.encoding import variable
@@ -16,6 +18,32 @@ from ivfml.models.predictors.encoding import variable
 _STEEPNESS = 0.2
 """A clinic's whole age curve may be steeper or flatter than the expected one, with this SD."""
 _FLAG_SD = 2.5
+_TAILS, _ROUNDS = 4, 5
+"""A clinic's departure from the network has the tails of Student's t with so many degrees of freedom."""
+
+Terms = Mapping[str, Sequence[str]]
+"""Their names, by score."""
+
+
+class Quadratic(NamedTuple):
+    """A log-likelihood near its top: `pull @ x - x @ information @ x / 2`."""
+
+    information: Floats
+    pull: Floats
+
+    @classmethod
+    def at(cls, params: Floats, gradient: Floats, information: Floats) -> Self:
+        return cls(information, information @ params + gradient)
+
+    def through(self, covariance: Floats) -> "Quadratic":
+        """What it says of a centre, from which its own coefficients depart with this covariance."""
+        kept = np.linalg.inv(np.eye(len(self.pull)) + self.information @ covariance)
+        return Quadratic(kept @ self.information, kept @ self.pull)
+
+
+def widening(squares: Floats, variance: Floats) -> Floats:
+    """The factor on the variance of departures whose expected squares are so large."""
+    return np.maximum((_TAILS + squares / variance) / (_TAILS + 1), 1)
 
 
 @dataclass(frozen=True)
@@ -27,6 +55,8 @@ class Prior:
     precision: Floats
     low: Floats
     high: Floats
+    spread: Floats | None = None
+    """The SD between clinics, where the prior is the network's. It is part of `precision`."""
 
     @property
     def start(self) -> Floats:
@@ -34,6 +64,70 @@ class Prior:
 
     def log_density(self, params: Floats) -> float:
         return float(-(params - self.mean) @ self.precision @ (params - self.mean) / 2)
+
+    def giving_way(self, params: Floats, gradients: Floats) -> Self:
+        """Wider in each coefficient in which the clinic's own rows show it to be unlike the others."""
+        if self.spread is None:
+            return self
+        own = Quadratic.at(params, gradients.sum(axis=1), gradients @ gradients.T)
+        covariance, usual = np.linalg.inv(self.precision), self.spread**2
+        apart = usual
+        for _ in range(_ROUNDS):
+            seen = own.through(covariance + np.diag(apart - usual))
+            departure, known = apart * (seen.pull - seen.information @ self.mean), apart * seen.information.diagonal()
+            apart = usual * widening(departure**2 + apart * (1 - known), usual.clip(1e-12))
+        return replace(self, precision=np.linalg.inv(covariance + np.diag(apart - usual)))
+
+
+class Lesson(Frozen):
+    """What other clinics say of a stage's coefficients, in the order of `terms`, with each score's intercept first."""
+
+    terms: dict[str, list[str]]
+    moments: dict[str, tuple[Moments, ...]]
+    mean: list[float]
+    root: list[list[float]]
+    """The Cholesky factor of the mean's covariance."""
+    spread: list[float]
+    """The SD between clinics."""
+
+    def prior(self, usual: Prior, beliefs: "Beliefs") -> Prior:
+        """For a clinic with these terms. One that no other clinic has keeps what is usually believed of it."""
+        names = [f"{score}.{name}" for score, terms in self.terms.items() for name in ("intercept", *terms)]
+        here = np.array([name in names for name in usual.names])
+        there = [names.index(name) for name in usual.names if name in names]
+        onto = projection(self.terms, self.moments, {s: [term.name for term in beliefs[s]] for s in beliefs})[there]
+        mean, spread, root = usual.mean.copy(), np.zeros(len(here)), onto @ square(self.root)
+        mean[here], spread[here] = onto @ self.mean, np.array(self.spread)[there]
+        covariance = np.linalg.inv(usual.precision) * np.outer(~here, ~here) + np.diag(spread**2)
+        covariance[np.ix_(here, here)] += root @ root.T
+        return replace(usual, mean=mean, precision=np.linalg.inv(covariance), spread=spread)
+
+    def usual_moments(self, score: str, kind: int, terms: tuple[Term, ...]) -> Moments:
+        usual, known = usual_moments(terms), self.terms[score]
+        if not (here := [at for at, term in enumerate(terms) if term.name in known]):
+            return usual
+        theirs, there = self.moments[score][kind], [known.index(terms[at].name) for at in here]
+        mean, covariance = np.array(usual.mean), usual.covariance.copy()
+        mean[here], covariance[np.ix_(here, here)] = (
+            np.array(theirs.mean)[there],
+            theirs.covariance[np.ix_(there, there)],
+        )
+        return Moments.of(mean, covariance)
+
+
+def projection(terms: Terms, moments: Mapping[str, tuple[Moments, ...]], recorded: Terms) -> Floats:
+    """From the coefficients of all `terms` to those at a clinic that lacks some, whose effects the others take up."""
+    from scipy.linalg import block_diag
+
+    blocks = []
+    for score, names in terms.items():
+        if not (absent := np.array([name not in recorded[score] for name in names])).any():
+            blocks.append(np.eye(1 + len(names)))
+            continue
+        means = np.array([each.mean for each in moments[score]])
+        covariance = np.mean([each.covariance for each in moments[score]], axis=0) + np.cov(means.T, ddof=0)
+        blocks.append(Moments.of(means.mean(axis=0), covariance).given(absent[None])[0][0].T)
+    return np.asarray(block_diag(*blocks))
 
 
 Beliefs = Mapping[str, Mapping[Term, Belief]]

@@ -35,7 +35,7 @@ class JourneyFollower:
 
     @property
     def learner(self) -> Learner:
-        return learner_of(self.cohort.clinic)
+        return learner_of(self.cohort.clinic, self.cohort.network)
 
     @cached_property
     def validated(self) -> JourneyAnswer:

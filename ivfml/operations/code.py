@@ -18,6 +18,7 @@ DECISIVE = (
     "journey",
     "level",
     "models",
+    "network",
     "promotion",
     "stats",
     "training",

@@ -75,7 +75,7 @@ def replay(
             params.methods_at(clinic, family),
             params.policy_at(clinic, family),
             params.seed,
-            network=lent,
+            lenders=lent,
             lineup=params.lineup_at(clinic, family),
         )
         for family in families
@@ -118,7 +118,7 @@ def _days(export: Export, every: int, start: date | None) -> list[date]:
 
 def _section(job: Job, days: Sequence[date]) -> Section:
     title = catalogue.title(job.family)
-    jobs = (replace(job, export=export_on(job.export, day), network=_on(job.network, day)) for day in days)
+    jobs = (replace(job, export=export_on(job.export, day), lenders=_on(job.lenders, day)) for day in days)
     try:
         with one_thread(), warnings.catch_warnings(action="ignore"):
             # Patients were told numbers in a marked period too.

@@ -43,7 +43,7 @@ def rounds(jobs: Iterable[Job]) -> Iterator[Round]:
             method=last.method if last else None,
             for_readers=False,
         )
-        export, lenders = job.export, dict.fromkeys(job.network, "")
+        export, lenders = job.export, dict.fromkeys(job.lenders, "")
         now = Basis(as_of=export.as_of, rows=len(export.cycles), export=str(export.as_of), lenders=lenders)
         due = step_due(now, last, serving=bool(champion), unsettled=has_served and not champion)
         done = retrain(job, champion.report if champion else None, due)

@@ -1,4 +1,7 @@
-"""Other clinics' rows, less the patients who are held out here, and the candidates that learn from them."""
+"""Other clinics' rows, less the patients who are held out here, and the candidates that learn from them.
+
+Only a plug-in's family with `pooled` has these. The journey learns from summaries instead.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -45,7 +48,7 @@ def _born(rows: pd.DataFrame) -> pd.Series:
 def lenders(cohort: Cohort, network: Mapping[str, Export], options: Options) -> dict[str, Cohort]:
     """The cohorts of the other clinics that are like this one."""
     cohorts = {}
-    for name, export in sorted(network.items()):
+    for name, export in sorted(network.items() if cohort.family.pooled else ()):
         with suppress(NotApplicableError):
             if alike(linked := prepare(export), cohort.export):
                 cohorts[name] = build_cohort(cohort.family, linked, options)

@@ -17,6 +17,7 @@ from ivfml.level.changes import doubtful_fall
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
+from ivfml.network.summary import Network
 from ivfml.promotion.level_findings import DoubtfulFall
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed
@@ -44,7 +45,9 @@ class Job:
     seed: int = 0
     set_aside: Mapping[str, int] = field(default_factory=dict)
     """Rows of the file that are not in the export, by reason."""
-    network: Mapping[str, Export] = field(default_factory=dict)
+    network: Network | None = None
+    lenders: Mapping[str, Export] = field(default_factory=dict)
+    """Other clinics' rows, for a plug-in's family that pools them."""
     champion: tuple[int, Model] | None = None
     earlier_windows: Mapping[str, Period] = field(default_factory=dict)
     """The validation periods of earlier challengers, by fingerprint, oldest first."""
@@ -65,7 +68,8 @@ class Job:
     @cached_property
     def followers(self) -> Followers:
         """With the cohort. Raises `NotApplicableError` where the export cannot feed the family."""
-        return Followers(build_cohort(catalogue.family(self.family), self.export, self.options))
+        cohort = build_cohort(catalogue.family(self.family), self.export, self.options)
+        return Followers(replace(cohort, network=self.network))
 
     @cached_property
     def champion_check(self) -> ChampionCheck | None:
@@ -127,10 +131,9 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     family, split = cohort.family, split_cohort(cohort, job.options, job.seed)
     if family.moment.known_by(Moment.TRANSFER):
         refuse_leakage(split.training)
-    others = lenders(cohort, job.network, job.options)
-    network, lent = borrow(split.training, others, split.until, split.validation)
-    split = split.borrowing(network)
-    borrowing = borrowing_candidates(family.pooled, network) if family.pooled and network else ()
+    others = lenders(cohort, job.lenders, job.options)
+    theirs, lent = borrow(split.training, others, split.until, split.validation)
+    borrowing = borrowing_candidates(family.pooled, theirs) if family.pooled and theirs else ()
     candidates = line_up(family, job.options, job.lineup, borrowing)
 
     again = fit_again(candidates, split.training, job.method.candidate) if job.method else None

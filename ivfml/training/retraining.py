@@ -57,11 +57,11 @@ def retrain(
     job: Job,
     champion_report: TrainingReport | None = None,
     due: Due = FIRST,
-    network: Callable[[], Mapping[str, Export]] | None = None,
+    lenders: Callable[[], Mapping[str, Export]] | None = None,
 ) -> RetrainingResult:
     """Take the step that is due, or a larger one if the champion's check calls for it.
 
-    `network` reads the lenders' exports, which following does not need. Raises `PluginError` where a plug-in is missing
+    `lenders` reads the lenders' exports, which following does not need. Raises `PluginError` where a plug-in is missing
     or broken, which is no reason to change a champion.
     """
     family_defaults(job.family)
@@ -74,7 +74,7 @@ def retrain(
     challenger, judgement, final = None, None, True
     if due.step is not Step.FOLLOW:
         job = job.but(
-            network=network() if network else job.network, method=job.method if due.step is Step.REFIT else None
+            lenders=lenders() if lenders else job.lenders, method=job.method if due.step is Step.REFIT else None
         )
         try:
             challenger = train(job, new_level=bool(update))

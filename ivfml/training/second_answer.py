@@ -18,10 +18,7 @@ def with_second_answer(family: Family, training: Training, first: Predictor) -> 
     if second is None or second.column in first.columns or training.rows[LATER].count() < _LEAST_ROWS:
         return first
 
-    def revealed(each: Training) -> Training:
-        return replace(each, rows=second.revealed(each.rows).dropna(subset=second.column))
-
-    known = replace(revealed(training), network=training.network and revealed(training.network))
+    known = replace(training, rows=second.revealed(training.rows).dropna(subset=second.column))
     return WhenKnown(column=second.column, before=first, after=second.fit(known))
 
 

@@ -35,10 +35,6 @@ class Split:
     """The last mature date."""
     left_out: Mapping[str, int]
 
-    def borrowing(self, network: Training | None) -> "Split":
-        training, everything = (replace(each, network=network) for each in (self.training, self.everything))
-        return replace(self, training=training, everything=everything)
-
     def periods(self) -> tuple[Period, Period]:
         """Those of training and of validation: whole years, where the source gives only the year."""
         dates = self.training.rows[DATE]

@@ -52,7 +52,6 @@ FAMILY = Family(
         journey(Question.RETRIEVAL, needs=("embryos",)),
         Candidate("regression", "Age at freezing and number of eggs", _fit),
     ),
-    pooled=_fit,
     subgroups=lambda rows: {"Frozen at 38 or over": rows["oocyte_age"] >= 38, "Under 8 eggs": rows[_EGGS] < 8},
     limits=(
         "It is learnt from patients who came back for their eggs, who may be less fertile than those who never did.",

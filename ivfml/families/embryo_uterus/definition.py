@@ -120,11 +120,6 @@ def _penalised(training: Training) -> EmbryoUterus | Tuned:
     return _cross_validated(training, encoded, _unselected(encoded, training), _RIDGE)
 
 
-def _pooled(training: Training) -> EmbryoUterus:
-    encoded = encode(training)
-    return _fit(training, encoded, _unselected(encoded, training), _typical_parts(training), _RIDGE)[0]
-
-
 def _cross_validated(
     training: Training, encoded: Mapping[str, Variable], placements: Mapping[str, Placement], ridge: float
 ) -> EmbryoUterus | Tuned:
@@ -252,7 +247,6 @@ FAMILY = Family(
         Candidate("selected", "Embryo-uterus model with selected placements", _selected, from_paper=True),
         Candidate("penalised", "Embryo-uterus model with every variable, penalised", _penalised),
     ),
-    pooled=_pooled,
     exhibits=_exhibits,
     limits=(
         "Clinics give two embryos to poorer prognoses. The number chosen is a marker of prognosis here, so a "

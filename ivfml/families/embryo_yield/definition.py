@@ -1,7 +1,6 @@
 """The number of usable embryos from a retrieval. See docs/methods/families.md."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from ivfml.models.predictors.counts import RESERVE
 from ivfml.models.predictors.predictor import Predictor
 
 _MOST = 40
-_ENOUGH_ALONE = 1500
 _LAST = ("previous_embryos", "previous_oocytes")
 _EVENTS = (
     Event(name="no_embryo", label="no usable embryo", levels=(0,)),
@@ -47,13 +45,11 @@ def _observe(export: Export) -> Observed:
 
 
 def _out_of_eggs(training: Training) -> Predictor:
-    """Fit the number of embryos given the number of eggs. A small clinic borrows the regression, and reshapes it."""
-    own = source = _with_eggs(training)
-    if training.network and len(own.rows) < min(_ENOUGH_ALONE, len(training.network.rows)):
-        source = _with_eggs(training.network)
+    """Fit the number of embryos given the number of eggs."""
+    own = _with_eggs(training)
     # The markers of reserve tell of the number of eggs, which is now known.
-    features = ["oocytes", *(name for name in yields.all_features(source) if name not in RESERVE)]
-    regression = yields.yield_fit(source, features, _LAST, out_of="oocytes").fit()
+    features = ["oocytes", *(name for name in yields.all_features(own) if name not in RESERVE)]
+    regression = yields.yield_fit(own, features, _LAST, out_of="oocytes").fit()
     return adjust(own, regression, yields.yield_terms(own.rows, features)).predictor
 
 
@@ -94,7 +90,6 @@ FAMILY = Family(
     observe=_observe,
     control=yields.YIELD_CONTROL,
     candidates=(journey(Question.EMBRYOS), *yields.yield_candidates(_LAST)),
-    pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     second_answer=SecondAnswer("oocytes", "once the eggs are counted", _out_of_eggs),
     advise=_advise,

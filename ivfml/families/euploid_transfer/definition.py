@@ -5,7 +5,7 @@ from ivfml.data.schema import GRADES, Moment
 from ivfml.families.control import age_control
 from ivfml.families.family import Family
 from ivfml.families.journey import Question, journey
-from ivfml.families.regression import PENALISED, pooled_regression
+from ivfml.families.regression import PENALISED
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, TRANSFER_MONTHS, babies_after_transfer
 from ivfml.models.scope import Exclusion, where
 
@@ -39,7 +39,6 @@ FAMILY = Family(
     observe=lambda export: babies_after_transfer(export, most=1),
     control=age_control("oocyte_age", "Bands of egg age"),
     candidates=(journey(Question.TRANSFER), PENALISED),
-    pooled=pooled_regression,
     limits=(
         "It is a chance for each transfer. Many retrievals give no euploid embryo, and they are not counted here.",
     ),

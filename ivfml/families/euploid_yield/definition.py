@@ -1,7 +1,6 @@
 """The number of euploid embryos from a retrieval with genetic testing. See docs/methods/families.md."""
 
 from dataclasses import replace
-from functools import partial
 
 from ivfml.data.export import Export
 from ivfml.data.linkage import usable_embryos
@@ -57,7 +56,6 @@ FAMILY = Family(
     observe=_observe,
     control=yields.YIELD_CONTROL,
     candidates=(journey(Question.EUPLOID), *yields.yield_candidates(_LAST)),
-    pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     limits=("Testing chooses among embryos and makes none better. These figures do not show that it adds births.",),
 )

@@ -11,7 +11,7 @@ from ivfml.families.boosting import influence_exhibit, tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import Candidate, Family, Fitted, Observed
 from ivfml.families.journey import Question, journey
-from ivfml.families.regression import PENALISED, pooled_regression
+from ivfml.families.regression import PENALISED
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS
 from ivfml.models.predictors.trees import Trees
 from ivfml.models.scope import Exclusion, where
@@ -64,7 +64,6 @@ FAMILY = Family(
         Candidate("boosted_trees", "Boosted trees", tune_trees, from_paper=True),
         PENALISED,
     ),
-    pooled=pooled_regression,
     subgroups=lambda rows: {"All embryos frozen": rows["embryos_transferred"] == 0},
     exhibits=_exhibits,
 )

@@ -15,7 +15,7 @@ from ivfml.families.family import PATIENT, Candidate, Family, Fitted, Training, 
 from ivfml.families.folds import held_out
 from ivfml.families.journey import Question, journey
 from ivfml.families.multi_cycle.exhibits import by_attempt
-from ivfml.families.regression import PENALISED, fit_linear, pooled_regression
+from ivfml.families.regression import PENALISED, fit_linear
 from ivfml.families.scopes import CARRIER, NO_EGG_AGE, NO_TRANSFER, TRANSFER_MONTHS, babies_after_transfer
 from ivfml.models.predictors.encoding import Variable, design, variable, variables
 from ivfml.models.predictors.features import available, numbers
@@ -135,7 +135,6 @@ FAMILY = Family(
         Candidate("mixed", "Random intercept", _mixed, from_paper=True),
         PENALISED,
     ),
-    pooled=pooled_regression,
     subgroups=lambda rows: {"After two or more failed transfers": rows["previous_failed_transfers"] >= 2},
     exhibits=_exhibits,
     limits=("Later attempts are learnt from patients who chose to go on, who may differ from those who stopped.",),

@@ -14,7 +14,7 @@ from ivfml.families.boosting import tune_trees
 from ivfml.families.control import age_control
 from ivfml.families.family import CATEGORY, PATIENT, Candidate, Family, Fitted, Observed, Training, Tuned
 from ivfml.families.journey import Question, journey
-from ivfml.families.regression import PENALISED, adjust, pooled_regression, tune_linear
+from ivfml.families.regression import PENALISED, adjust, tune_linear
 from ivfml.families.scopes import OWN_RETRIEVAL, RETRIEVAL_MONTHS, births_after_retrieval
 from ivfml.models.predictors.encoding import variables
 from ivfml.models.predictors.features import available
@@ -133,7 +133,6 @@ FAMILY = Family(
         Candidate("direct", "Age and response, fitted to the next outcome", _few_inputs),
         PENALISED,
     ),
-    pooled=pooled_regression,
     exhibits=_exhibits,
     analyse=lambda training: [_returners(training, _adjusted_trees(training).predictor)],
     limits=("It is learnt from patients who chose to try again, who may differ from those who stopped.",),

@@ -1,7 +1,5 @@
 """The number of eggs from a retrieval, before treatment. See docs/methods/families.md."""
 
-from functools import partial
-
 from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families import yields
@@ -32,7 +30,6 @@ FAMILY = Family(
     observe=lambda export: yields.observed_yield(export, export.cycles["oocytes"], _MOST, ["oocytes"]),
     control=yields.YIELD_CONTROL,
     candidates=(journey(Question.EGGS), *yields.yield_candidates(_LAST)),
-    pooled=partial(yields.pooled_yield, _LAST),
     subgroups=yields.subgroups,
     counts_egg_freezing=True,
     limits=(

@@ -11,7 +11,7 @@ from ivfml.families.family import Candidate, Family, Observed
 from ivfml.families.journey import Question, journey
 from ivfml.families.pre_treatment.cumulative import advise
 from ivfml.families.pre_treatment.exhibits import exhibits
-from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything, fit_pooled
+from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS, fit_core, fit_everything
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
 from ivfml.families.scopes import CARRIER, FROZEN, FROZEN_EGGS, RETRIEVAL_MONTHS, births_after_retrieval
 from ivfml.models.options import Options
@@ -66,7 +66,6 @@ FAMILY = Family(
         Candidate("penalised", "Penalised regression on everything known", fit_everything),
     ),
     comparators=_comparators,
-    pooled=fit_pooled,
     subgroups=lambda rows: {"A second or third retrieval": rows[ATTEMPT] > 0, "Donor eggs": rows["donor_eggs"] == 1},
     advise=advise,
     exhibits=exhibits,

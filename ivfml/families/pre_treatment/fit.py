@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from ivfml.families.family import Training, Tuned
-from ivfml.families.regression import fit_linear, tune_linear
+from ivfml.families.regression import tune_linear
 from ivfml.models.predictors.encoding import ENOUGH_TO_LEARN, Variable, variable, variables
 from ivfml.models.predictors.features import available, everything
-from ivfml.models.predictors.linear import Linear
 
 ATTEMPT = "previous_retrievals"
 RETRIEVALS = 3
@@ -39,7 +38,3 @@ def fit_core(training: Training) -> Tuned:
 
 def fit_everything(training: Training) -> Tuned:
     return tune_linear(training, _terms(training, everything(training.inputs)), (100.0, *_RIDGES))
-
-
-def fit_pooled(training: Training) -> Linear:
-    return fit_linear(training, _terms(training, everything(training.inputs)), _RIDGES[1])

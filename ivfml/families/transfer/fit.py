@@ -57,7 +57,7 @@ def fit_paper(training: Training) -> TransferRates:
     tally = tally_of(training)
     uni, notes = np.empty(tally.counts.shape[:2]), []
     for name, among in CYCLE_TYPES.items():
-        value, source = _uni_with_fallback(tally, among, training.network)
+        value, source = _uni_with_fallback(tally, among)
         uni[among[:, 0]] = value
         notes.append(f"UNI for {name} transfers is {value:.2f}, {source}.")
     return TransferRates(
@@ -69,14 +69,11 @@ def fit_paper(training: Training) -> TransferRates:
     )
 
 
-def _uni_with_fallback(tally: Tally, among: NDArray[np.bool_], network: Training | None) -> tuple[float, str]:
+def _uni_with_fallback(tally: Tally, among: NDArray[np.bool_]) -> tuple[float, str]:
     own = float(tally.determined_uni(among))
     if np.isfinite(own):
         return own, "fitted to this clinic"
     why = f"as this clinic's data cannot determine it ({why_no_uni(tally, among)})"
-    shared = float(tally_of(network).determined_uni(among)) if network else np.nan
-    if np.isfinite(shared):
-        return shared, f"the network's value, {why}"
     return SUGGESTED_UNI, f"the paper's suggestion, {why}"
 
 

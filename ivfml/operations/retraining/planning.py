@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Self
 
 from ivfml.errors import UsageError
+from ivfml.families.catalogue import BUILT_IN
 from ivfml.frozen import Frozen
 from ivfml.operations import events
 from ivfml.operations.code import code_version, deciding, plugin_code
@@ -199,7 +200,7 @@ class Plan:
         # Other clinics' data is left out, so that a new export retrains its own clinic alone.
         inputs = digest(export.digest, *methods, sorted(private), *own)
         reading = export.model_dump(include={"layout", "extra_columns", "checks", "suites", "unrepresentative"})
-        recorded, lending = self._recorded(clinic, family, inputs), self._lenders[clinic]
+        recorded, lending = self._recorded(clinic, family, inputs), [] if family in BUILT_IN else self._lenders[clinic]
         if not self.request.reproduce:
             standing = self._standings.get((clinic, family))
             withdrawn = self._withdrawn.under(standing) if standing else ()

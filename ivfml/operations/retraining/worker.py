@@ -113,7 +113,7 @@ def fit(job: FitJob) -> FitAnswer:
     accepted = partial(reading.accepted, kept=job.options.borrowing.clinics + 2)
 
     @cache
-    def network() -> dict[str, Export]:
+    def lending() -> dict[str, Export]:
         lent = {lender.clinic: _if_readable(accepted, job.store, lender) for lender in job.lenders}
         return {clinic: export for clinic, export in lent.items() if export}
 
@@ -135,10 +135,10 @@ def fit(job: FitJob) -> FitAnswer:
         earlier_windows={key: Period(first=first, last=last) for key, (first, last) in job.earlier_windows.items()},
     )
     report = TrainingReport.model_validate_json(job.champion.report) if job.champion else None
-    done = retrain(training, report, job.due, network)
+    done = retrain(training, report, job.due, lending)
     clinic = _watched(training.export, job.policy.monitoring.alpha)
     if done.judgement:
-        lenders = {lender.clinic: lender.export.hashes for lender in job.lenders if lender.clinic in network()}
+        lenders = {lender.clinic: lender.export.hashes for lender in job.lenders if lender.clinic in lending()}
         judged = done.judgement.model_dump(include={"verdict", "reasons"})
     else:
         assert job.last

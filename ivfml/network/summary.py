@@ -1,0 +1,87 @@
+"""All that one clinic tells the others. It holds no row, id or small count."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat
+
+from ivfml.frozen import Frozen
+from ivfml.journey.model import Habits
+from ivfml.journey.moments import Moments
+from ivfml.journey.priors import Lesson
+
+LEAST_VALIDATORS = 3
+"""So many other clinics must have validated a model before their evidence counts."""
+
+
+class StageSummary(Frozen):
+    """A stage's log-likelihood near its top, from this clinic's rows alone."""
+
+    terms: dict[str, list[str]]
+    """By score: the terms whose columns the clinic records."""
+    moments: dict[str, tuple[Moments, ...]]
+    """By score: how those terms vary together."""
+    names: list[str]
+    """The coefficients that rest on enough patients to be shared."""
+    estimate: list[FiniteFloat]
+    gradient: list[FiniteFloat]
+    information: list[list[FiniteFloat]]
+    """The rows of its Cholesky factor."""
+
+
+class Measure(Frozen):
+    """On a scale where it is close to normal."""
+
+    value: FiniteFloat
+    se: Annotated[FiniteFloat, Field(gt=0)]
+
+
+class Validation(Frozen):
+    """The other clinics' journey on this clinic's patients, for one family."""
+
+    question: str
+    """An export may answer a narrower one than the family asks."""
+    measures: dict[str, Measure]
+    """By the name of the gate's criterion."""
+
+
+class Usual(Frozen):
+    """The values of a column that many patients have had."""
+
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+    typical: FiniteFloat | str | None = None
+    seen: tuple[str, ...] = ()
+    stages: tuple[str, ...] = ()
+
+
+class Summary(Frozen):
+    as_of: date
+    banded: tuple[str, ...]
+    """The columns that it has only in bands. Clinics learn from those whose list is the same."""
+    columns: tuple[str, ...]
+    """The standard columns that it records."""
+    habits: Habits
+    stages: dict[str, StageSummary]
+    usual: dict[str, dict[str, Usual]] = {}
+    """By family, and then by column."""
+    validations: dict[str, Validation] = {}
+
+
+class Network(Frozen):
+    """What one clinic is told of all the others."""
+
+    key: str
+    """A digest of the rest."""
+    clinics: int
+    columns: tuple[str, ...]
+    """Those that most of them record."""
+    habits: Habits
+    lessons: dict[str, Lesson]
+    """By stage."""
+    usual: Mapping[str, Mapping[str, Usual]]
+    validations: Mapping[str, tuple[Validation, ...]]
+
+    def __hash__(self) -> int:
+        return hash(self.key)
