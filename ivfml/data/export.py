@@ -56,5 +56,11 @@ class Export:
         return kept
 
     @property
+    def is_young(self) -> bool:
+        """Under a year of cycles, so that what it does not show may simply not have happened yet."""
+        year_ago = pd.Timestamp(self.as_of) - pd.DateOffset(years=1)
+        return self.has_patients and not (self.outcomes_complete or (self.cycles["cycle_date"] <= year_ago).any())
+
+    @property
     def has_patients(self) -> bool:
         return "patient_id" in self.columns

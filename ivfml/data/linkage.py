@@ -152,7 +152,7 @@ def follows_frozen_transfers(export: Export) -> bool:
     if not export.has_patients and tied < _MOSTLY * frozen.sum():
         return False
     could_freeze = int((~frozen & (cycles["embryos_frozen"].to_numpy() != 0)).sum())
-    return tied >= _NOTICEABLE * could_freeze or could_freeze < _NOTICEABLE * len(cycles)
+    return tied >= _NOTICEABLE * could_freeze or could_freeze < _NOTICEABLE * len(cycles) or export.is_young
 
 
 def retrieval_births(cycles: pd.DataFrame) -> pd.Series:

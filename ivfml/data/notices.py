@@ -36,6 +36,7 @@ class Code(StrEnum):
     OUTSIDE_DATA = "outside_data"
     GROUP_WITHHELD = "group_withheld"
     CAVEAT = "caveat"
+    NETWORK = "network"
     FIRST_ATTEMPT = "first_attempt"
     BLANK = "blank"
     UNREAD_HEADER = "unread_header"

@@ -19,7 +19,7 @@ from ivfml.errors import NotApplicableError
 from ivfml.families.family import CATEGORY, DATE, LATER, PATIENT, Family, Training
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
-from ivfml.network.summary import Network
+from ivfml.network.summary import Network, Validation
 
 IMMATURE = "Too recent for every outcome to be known"
 DISBELIEVED = "In a period whose records of the outcome cannot be believed"
@@ -52,6 +52,12 @@ class Cohort:
     @cached_property
     def rows(self) -> pd.DataFrame:
         return self.export.cycles.take(self.usable)
+
+    @property
+    def validations(self) -> list[Validation]:
+        """The other clinics' validations of this very question."""
+        found = self.network.validations.get(self.family.name, ()) if self.network else ()
+        return [each for each in found if each.question == self.question and "skill" in each.measures]
 
     def keys(self) -> pd.DataFrame:
         """The patient and date of each of `rows`. A lender's other columns are copied only for rows that it lends."""

@@ -29,7 +29,8 @@ def _fit(question: Question, needs: tuple[str, ...], training: Training) -> Jour
     learner, cycles = learner_of(training.clinic, training.network), training.clinic.cycles
     if question is Question.EMBRYOS_KNOWN and not follows_frozen_transfers(training.clinic):
         question = Question.TRANSFER
-    start = training.rows[DATE].max() - pd.DateOffset(months=training.options.validation.training_months)
+    last = training.rows[DATE].max() if len(training.rows) else pd.Timestamp(training.clinic.as_of)
+    start = last - pd.DateOffset(months=training.options.validation.training_months)
     seen = cycles.index.isin(training.export.cycles.index) & learner.since(start)
     fitted = learner.fit(stages_for(question, learner.records.stages, needs), seen)
     answer = JourneyAnswer(journey=fitted, question=question, levels=len(training.outcome.levels))

@@ -12,6 +12,7 @@ import pandas as pd
 from ivfml.arrays import Mask
 from ivfml.data.export import Export
 from ivfml.errors import NotApplicableError
+from ivfml.journey.awaited import AwaitedRecords
 from ivfml.journey.fitting import StageFit, StageRows, embryo_facts, fit_stage
 from ivfml.journey.followed import Followed
 from ivfml.journey.model import Habits, Journey, Level, Stage
@@ -52,6 +53,8 @@ class Learner:
 
     @cached_property
     def records(self) -> Records:
+        if self.teaching and self.export.is_young:
+            return AwaitedRecords(self.export, tuple(self.teaching.lessons), self.teaching.habits)
         return Records(self.export)
 
     def fit(self, stages: Iterable[str], seen: Mask | None = None) -> Journey:

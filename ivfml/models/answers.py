@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +26,13 @@ _UNUSABLE = (Code.INVALID, Code.CONTRADICTION)
 _ONLY_TEXT = ("string", "empty")
 
 
+class Basis(StrEnum):
+    """Whose results most of the evidence for a figure is."""
+
+    CLINIC = "clinic"
+    NETWORK = "network"
+
+
 @dataclass(frozen=True)
 class Answers:
     outcome: Outcome
@@ -44,6 +52,7 @@ class Answers:
     scatter: Mapping[str, Floats] = field(default_factory=dict)
     """By event: the SD of each row's chance over the values that its blanks might have. It widens the band."""
     outcomes_until: str = ""
+    basis: Basis = Basis.CLINIC
 
     @cached_property
     def answered(self) -> Mask:
@@ -133,6 +142,7 @@ class Answers:
             "flag_codes": self._of_cautions(lambda notice: ":".join([notice.code, *notice.columns])),
             "read_as": self._measurements(),
             "outcomes_until": Coded(np.zeros(len(self.cycles), np.int32), [self.outcomes_until]),
+            "basis": Coded(np.zeros(len(self.cycles), np.int32), [self.basis.value]),
         }
 
     @property

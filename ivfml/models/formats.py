@@ -15,7 +15,7 @@ from ivfml.errors import WorkspaceError
 from ivfml.models.scope import Exclusion, among, blank, where
 
 FORMAT_VERSION = 3
-_ADDED = ("withheld", "blanks")
+_ADDED = ("withheld", "blanks", "on_network")
 _RATIO_MARGIN = 1.75
 _YOUNGEST_BAND, _SURELY_BANDED = 18, 28
 

@@ -62,12 +62,12 @@ def describe_inputs(
     if moment.known_by(Moment.TRANSFER):
         names |= set(DEFINING)
     described = [
-        _describe(rows, column, export.bands.get(name, ()))
+        describe_input(rows, column, export.bands.get(name, ()))
         for name, column in {**COLUMNS, **recorded}.items()
         if name in names and column.moment.known_by(moment) and column.kind not in (Kind.TEXT, Kind.DATE)
     ]
-    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // _SAMPLE)))
-    changes = contributions(predictor, event, described, sample)
+    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // _SAMPLE) or 1))
+    changes = contributions(predictor, event, described, sample) if len(rows) else {}
     sizes = {name: float(np.nanmean(np.abs(change))) for name, change in changes.items()}
     total = sum(sizes.values()) or 1.0
     essential = predictor.columns & {*requires, *(name for name in COLUMNS if COLUMNS[name].required)}
@@ -121,13 +121,15 @@ def _chances(predictor: Predictor, event: Event, values: Mapping[str, float | st
     return np.hstack(blocks)
 
 
-def _describe(rows: Cycles, column: Column, bands: Sequence[tuple[float, float]]) -> Input:
+def describe_input(
+    rows: Cycles, column: Column, bands: Sequence[tuple[float, float]], rank: int = EXTREME_RANK
+) -> Input:
     name, applies = column.name, applicable(rows, column.name)
     blanks = rows.blank(name) & applies
     blank = Input(column=column, required=False, learns_blank=not is_not_told(column), typical=None)
     # A treatment that was never recorded was never learnt.
     known = applies if column.kind is Kind.FLAG and name in DEFINING else applies & ~blanks
-    if known.sum() < 2 * EXTREME_RANK:
+    if known.sum() < 2 * rank:
         return blank
     if not column.numeric:
         counts, by_stage = rows.take(known).counts(name), Counter[str]()
@@ -136,7 +138,7 @@ def _describe(rows: Cycles, column: Column, bands: Sequence[tuple[float, float]]
         seen = common(counts)
         return blank.model_copy(update={"seen": seen, "stages": common(by_stage), "typical": seen[0] if seen else None})
     ordered = np.sort(np.nan_to_num(rows[name][known])).tolist()
-    ends = {"low": ordered[EXTREME_RANK - 1], "high": ordered[-EXTREME_RANK], "typical": ordered[len(ordered) // 2]}
+    ends = {"low": ordered[rank - 1], "high": ordered[-rank], "typical": ordered[len(ordered) // 2]}
     if bands:
         ends["low"] = min([ends["low"], *(low for low, high in bands if low <= ends["low"] <= high)])
         ends["high"] = max([ends["high"], *(high for low, high in bands if low <= ends["high"] <= high)])

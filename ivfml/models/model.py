@@ -20,7 +20,7 @@ from ivfml.data.outcome import Event, Outcome
 from ivfml.data.schema import COLUMNS, Column
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
-from ivfml.models.answers import Answers, urgent_first
+from ivfml.models.answers import Answers, Basis, urgent_first
 from ivfml.models.blanks import Blanks
 from ivfml.models.formats import FORMAT_VERSION, migrate
 from ivfml.models.guard import Examined, InputGuard
@@ -33,6 +33,11 @@ from ivfml.models.scope import Exclusion
 from ivfml.models.support import Pair, PairGrids, beyond_ranges
 
 _TOO_FEW = Notice(Code.OUTSIDE_DATA, "The clinic has too few past cycles like this one", next_step=NO_FIGURE)
+_NOT_ITS_OWN = Notice(
+    Code.NETWORK,
+    "This figure rests mostly on the results of other clinics in the network. It is not yet this clinic's own record",
+    severity=Severity.CAUTION,
+)
 
 
 class Model(Frozen):
@@ -64,6 +69,8 @@ class Model(Frozen):
     """Where `predictor` has also learnt from the early stages of later cycles: the date of that export."""
     level: Level | None = None
     """The clinic's, which moves `predictor`. None for a model that follows no level."""
+    on_network: bool = False
+    """The evidence for it is mostly other clinics'."""
     later_transfers: LaterTransfers = LaterTransfers()
     """Only of use to a model of the number of babies from one transfer."""
 
@@ -93,6 +100,10 @@ class Model(Frozen):
     @property
     def averages_blanks(self) -> bool:
         return self.blanks is not None or self.predictor.averages_blanks
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.NETWORK if self.on_network else Basis.CLINIC
 
     @property
     def extra_columns(self) -> list[Column]:
@@ -132,6 +143,7 @@ class Model(Frozen):
         examined = self._guard.examine(held)
         scored = self._score(held, examined, found, self.outcome.events)
         caveat = [(Notice(Code.CAVEAT, self.caveat, severity=Severity.CAUTION), scored.answered)] if self.caveat else []
+        caveat += [(_NOT_ITS_OWN, scored.answered)] * self.on_network
         further = {}
         if explain:
             factors = largest_factors(self.at_level, self.outcome.events[0], self.inputs, scored.answered_cycles)
@@ -148,6 +160,7 @@ class Model(Frozen):
             further=further,
             inputs=[each.column for each in self.inputs],
             outcomes_until=str(self.learnt_until),
+            basis=self.basis,
         )
 
     @cached_property

@@ -16,7 +16,7 @@ from ivfml.journey.moments import Moments, root_of, square
 from ivfml.journey.priors import Lesson, Quadratic, projection, usual_prior, widening
 from ivfml.journey.stages import STAGES
 from ivfml.journey.terms import TERMS
-from ivfml.network.summary import Network, StageSummary, Summary, Usual
+from ivfml.network.summary import Findings, Network, StageSummary, Summary, Usual
 
 _ASSUMED_SPREAD, _ASSUMED_CLINICS = 0.4, 3
 """Until clinics show otherwise they differ by this share of what was believed before any data. It counts as so many."""
@@ -28,6 +28,7 @@ _LEAST_VARIANCE = 0.05
 class Pool:
     summaries: Mapping[str, Summary]
     """Of the clinics that share, by name."""
+    findings: Mapping[str, Findings] = field(default_factory=dict)
     _stages: dict[tuple[str, tuple[str, ...]], "_StagePool"] = field(default_factory=dict)
 
     def network(self, clinic: str, banded: Iterable[str] = ()) -> Network | None:
@@ -45,9 +46,11 @@ class Pool:
                 self._stages[stage, kind] = _StagePool(stage, given)
             lessons[stage] = self._stages[stage, kind].without(clinic)
         recorded = Counter(name for each in others for name in each.columns)
-        usual = _by_key(each.usual for each in others)
+        theirs = [self.findings[name] for name in alike if name != clinic and name in self.findings]
+        usual = _by_key(each.usual for each in theirs)
         found = {
             "clinics": len(others),
+            "as_of": max(each.as_of for each in others),
             "columns": tuple(name for name, clinics in recorded.items() if 2 * clinics >= len(others)),
             "habits": Habits(
                 **{name: median_low(each) for name, each in _by_key(dict(s.habits) for s in others).items()}
@@ -56,7 +59,7 @@ class Pool:
             "usual": {
                 family: {name: widest(each) for name, each in _by_key(own).items()} for family, own in usual.items()
             },
-            "validations": _by_key(each.validations for each in others),
+            "validations": _by_key(each.validations for each in theirs),
         }
         return Network.model_validate({"key": hashlib.sha256(to_json(found)).hexdigest(), **found})
 

@@ -44,6 +44,8 @@ class Validation(Frozen):
     """An export may answer a narrower one than the family asks."""
     measures: dict[str, Measure]
     """By the name of the gate's criterion."""
+    groups: dict[str, bool]
+    """Whether the figures were right for each named group of which the clinic has enough patients."""
 
 
 class Usual(Frozen):
@@ -64,6 +66,11 @@ class Summary(Frozen):
     """The standard columns that it records."""
     habits: Habits
     stages: dict[str, StageSummary]
+
+
+class Findings(Frozen):
+    """What a clinic adds once it has the others' summaries."""
+
     usual: dict[str, dict[str, Usual]] = {}
     """By family, and then by column."""
     validations: dict[str, Validation] = {}
@@ -75,6 +82,8 @@ class Network(Frozen):
     key: str
     """A digest of the rest."""
     clinics: int
+    as_of: date
+    """That of the latest export among them."""
     columns: tuple[str, ...]
     """Those that most of them record."""
     habits: Habits

@@ -5,37 +5,39 @@ import math
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import Requirement, bounds_of, confidence, finite, is_not_extreme, span
 from ivfml.promotion.verdict import Criterion, Verdict
-from ivfml.validation.evidence import CountEvidence, Means
+from ivfml.validation.evidence import CountEvidence, CountScores, Means
 
 
-def count_requirements(found: CountEvidence, policy: Policy, *, enough: bool) -> list[Requirement]:
-    means, error = found.model.means, found.model.coverage_error
+def count_requirements(found: CountScores | None, label: str, policy: Policy, *, enough: bool) -> list[Requirement]:
+    ratio, slope, error = (found.means.ratio, found.slope, found.coverage_error) if found else (None,) * 3
+    way = "wrong" if ratio is None else "too high" if ratio.value < 1 else "too low"
+    held = "the wrong share of" if error is None else "too few" if error.value < 0 else "too many"
     margin = policy.coverage_margin
     return [
         Requirement(
             name="observed_expected",
             label="Observed/expected mean",
-            value=means.ratio.value if means.ratio else None,
-            bounds=bounds_of(means.ratio, enough),
+            value=ratio.value if ratio else None,
+            bounds=bounds_of(ratio, enough),
             allowed=policy.mean_margin,
             limit=f"inside {span(policy.mean_margin)}",
             alpha=policy.alpha,
             resolution=0.03,
-            claim=f"the mean number of {found.label} is about right",
-            failure=f"the mean number of {found.label} is too {'high' if means.expected > means.observed else 'low'}",
+            claim=f"the mean number of {label} is about right",
+            failure=f"the mean number of {label} is {way}",
         ),
-        is_not_extreme(found.model.slope, policy, enough),
+        is_not_extreme(slope, policy, enough),
         Requirement(
             name="coverage",
             label="Share inside the 80% range, less that predicted",
-            value=error.value,
+            value=error.value if error else None,
             bounds=bounds_of(error, enough),
             allowed=(-margin, margin),
             limit=f"inside {span((-margin, margin))}",
             alpha=policy.alpha,
             resolution=0.02,
             claim="the ranges hold about as many cycles as they should",
-            failure=f"the ranges hold too {'few' if error.value < 0 else 'many'} cycles",
+            failure=f"the ranges hold {held} cycles",
             digits=".3f",
         ),
     ]

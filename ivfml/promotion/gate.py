@@ -5,9 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ivfml.data.outcome import Outcome
+from ivfml.network.summary import Validation
 from ivfml.promotion.count_criteria import count_requirements, mean_veto
+from ivfml.promotion.network_criteria import measures, network_criteria
 from ivfml.promotion.policy import Policy
-from ivfml.promotion.required_criteria import Requirement, requirements, under_limit
+from ivfml.promotion.required_criteria import (
+    Requirement,
+    beats_control,
+    has_skill,
+    is_calibrated,
+    is_not_extreme,
+    requirements,
+    under_limit,
+)
 from ivfml.promotion.verdict import Criterion, Judgement, Verdict
 from ivfml.promotion.veto_criteria import residual_vetoes, slope_veto
 from ivfml.public import LEAST_SHOWN, rounded, too_few
@@ -24,6 +35,34 @@ def judge(
     if evidence.against_control is None:
         raise ValueError("A challenger is judged against a control, and this evidence has none.")
     return _judge(evidence, policy, rate_limits, window_uses=window_uses, to_fail=policy.alpha)
+
+
+def judge_with_network(
+    own: Evidence | None,
+    others: Sequence[Validation],
+    outcome: Outcome,
+    policy: Policy,
+    *,
+    rate_limits: Sequence["RateLimit"] = (),
+) -> Judgement:
+    """Other clinics can show what the clinic's own patients leave open. They cannot outweigh a failure among those."""
+    limits = [beats_control(None, policy, False), has_skill(None, policy, False)]
+    if outcome.count:
+        limits += count_requirements(None, outcome.count.label, policy, enough=False)
+    else:
+        limits += [is_calibrated(None, outcome.events[0].label, policy), is_not_extreme(None, policy, False)]
+    theirs = [each.measures for each in others]
+    criteria = list(network_criteria(theirs, measures(own, policy) if own else {}, limits, policy))
+    # Several tests of a sound model on few patients: only a clear failure counts, as for the residuals.
+    alone = _judge(own, policy, (), window_uses=0, to_fail=policy.residual_alpha).criteria if own else []
+    failed = (each for each in alone if each.verdict is Verdict.FAIL)
+    criteria += [each.model_copy(update={"name": f"own.{each.name}"}) for each in failed]
+    over = (under_limit(rate, policy) for rate in rate_limits if rate.events > max(rate.limit * rate.rows, 2))
+    criteria += [each.criterion(0, policy.alpha) for each in over]
+    found = {each.verdict for each in criteria}
+    verdict = next(each for each in (Verdict.FAIL, Verdict.INSUFFICIENT_EVIDENCE, Verdict.PASS) if each in found)
+    reasons = [each.reason for each in criteria if each.verdict is verdict is not Verdict.PASS]
+    return Judgement(verdict=verdict, reasons=reasons, criteria=criteria, other_clinics=len(others))
 
 
 def judge_champion(evidence: Evidence | None, policy: Policy, *, rate_limits: Sequence["RateLimit"] = ()) -> Judgement:
@@ -97,7 +136,7 @@ def _criteria(
         *residual_vetoes(evidence, policy, residual_alpha),
     ]
     if evidence.count:
-        required += count_requirements(evidence.count, policy, enough=enough)
+        required += count_requirements(evidence.count.model, evidence.count.label, policy, enough=enough)
         vetoes.append(mean_veto(evidence.count, policy, residual_alpha))
     if second := evidence.second:
         when, (more_required, more_vetoes) = second.when, _criteria(second, policy, to_fail, enough=enough)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Criterion, Verdict
 from ivfml.public import LEAST_SHOWN, restated, too_few
-from ivfml.validation.evidence import Estimate, Evidence, ModelComparison, critical_value
+from ivfml.validation.evidence import Agreement, Estimate, Evidence, critical_value
 from ivfml.validation.intervals import exact_interval, ratio_bounds
 
 if TYPE_CHECKING:
@@ -125,18 +125,25 @@ def requirements(evidence: Evidence, policy: Policy, *, enough: bool) -> list[Re
     """The criteria that a model must meet. For a count, `count_requirements` replace the main event's calibration."""
     against, main = evidence.against_control, evidence.main.model
     return [
-        *([_beats_control(against, policy, enough)] if against else []),
-        _has_skill(main.auc, policy, enough),
-        *([] if evidence.count else [_is_calibrated(evidence, policy), is_not_extreme(main.slope, policy, enough)]),
+        *([beats_control(against.log_loss_gain, policy, enough)] if against else []),
+        has_skill(main.auc, policy, enough),
+        *(
+            []
+            if evidence.count
+            else [
+                is_calibrated(main.agreement, evidence.main.label, policy),
+                is_not_extreme(main.slope, policy, enough),
+            ]
+        ),
     ]
 
 
-def _beats_control(against: ModelComparison, policy: Policy, enough: bool) -> Requirement:
+def beats_control(gain: Estimate | None, policy: Policy, enough: bool) -> Requirement:
     return Requirement(
         name="beats_control",
         label="Log loss saved against the control",
-        value=against.log_loss_gain.value,
-        bounds=bounds_of(against.log_loss_gain, enough),
+        value=gain.value if gain else None,
+        bounds=bounds_of(gain, enough),
         allowed=(NO_GAIN, math.inf),
         limit="above 0",
         alpha=policy.control_alpha,
@@ -147,7 +154,7 @@ def _beats_control(against: ModelComparison, policy: Policy, enough: bool) -> Re
     )
 
 
-def _has_skill(auc: Estimate | None, policy: Policy, enough: bool) -> Requirement:
+def has_skill(auc: Estimate | None, policy: Policy, enough: bool) -> Requirement:
     # A constant beats a noisy control on log loss, yet tells no patient anything about herself.
     return Requirement(
         name="skill",
@@ -164,20 +171,20 @@ def _has_skill(auc: Estimate | None, policy: Policy, enough: bool) -> Requiremen
     )
 
 
-def _is_calibrated(evidence: Evidence, policy: Policy) -> Requirement:
-    found, label = evidence.main.model.agreement, evidence.main.label
+def is_calibrated(found: Agreement | None, label: str, policy: Policy) -> Requirement:
+    way = "wrong" if found is None else "too high" if found.expected > found.observed else "too low"
     return Requirement(
         name="observed_expected",
         label="Observed/expected",
-        value=found.ratio.value if found.ratio else None,
-        bounds=partial(ratio_bounds, found),
+        value=found.ratio.value if found and found.ratio else None,
+        bounds=partial(ratio_bounds, found) if found else bounds_of(None, enough=False),
         allowed=policy.ratio_margin,
         limit=f"inside {span(policy.ratio_margin)}",
         alpha=policy.alpha,
         resolution=0.05,
         claim=f"the chance of {label} is about right on average",
-        failure=f"the chance of {label} is too {'high' if found.expected > found.observed else 'low'} on average",
-        counted=(found.observed, found.rows),
+        failure=f"the chance of {label} is {way} on average",
+        counted=(found.observed, found.rows) if found else None,
     )
 
 

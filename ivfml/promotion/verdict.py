@@ -47,6 +47,8 @@ class Judgement(Frozen):
     criteria: list[Criterion] = []
     more_cycles: int | None = None
     """With insufficient evidence: about how many more validation cycles would settle it."""
+    other_clinics: int = 0
+    """How many other clinics' validations counted, where the clinic's own patients settled nothing."""
     lapsed: bool = False
     """Of a champion: it would fail as a challenger on these rows, even if not clearly enough to be suspended."""
 

@@ -63,6 +63,7 @@ def describe(
         development_rows_needed=None,
         candidates=[],
         borrowed_from=lent,
+        taught_by=cohort.network.clinics if cohort.network and isinstance(model.predictor, JourneyAnswer) else 0,
         window_uses=validated.window_uses,
         evidence=validated.evidence,
         judgement=validated.judgement,
@@ -84,6 +85,9 @@ def for_readers(
 ) -> TrainingReport:
     """With each candidate on the validation rows, and the tables and charts."""
     family, training, model = followers.cohort.family, validated.split.training, validated.model
+    if validated.evidence is None:
+        alone = {"candidates": [_score(trials[0], validated, followers, policy)]}
+        return report.model_copy(update=alone)
     fits = {trial.candidate.name: trial.predictor for trial in trials if trial.predictor}
     run = Fitted(training, validated.rows, validated.known, validated.predictions, fits)
     chosen = next(trial for trial in trials if trial.candidate.name == model.candidate)
@@ -126,7 +130,7 @@ def _of_the_journey(trials: Sequence[Trial], validated: Validated, followers: Fo
 def _score(trial: Trial, validated: Validated, followers: Followers, policy: Policy) -> CandidateScore:
     model, follower = validated.model, followers.since(validated.split.until)
     evidence = judgement = None
-    if trial.predictor:
+    if trial.predictor and len(validated.rows):
         level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
         control = follower.as_known(model.control).on(model.control) if follower else model.control
         blanks = blanks_for(trial.predictor, validated.split.training)

@@ -1,6 +1,6 @@
 """The groups to whom a model most easily promises too much. Each is judged by name, and may get no number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -12,9 +12,10 @@ from ivfml.data.outcome import BABIES, BIRTH, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families.family import CATEGORY, PATIENT, Family
 from ivfml.models.scope import Exclusion, RowCondition, where
+from ivfml.network.summary import Validation
 from ivfml.promotion.policy import Policy
 
-_LEAST_PATIENTS = 20
+LEAST_PATIENTS = 20
 # One-sided error rates for too high a figure: in all of the clinic's patients, and in the validation period's alone.
 _OVERALL, _LATELY = 0.02, 0.004
 _TOO_LOW = 0.2
@@ -43,9 +44,16 @@ def named_groups(family: Family) -> dict[str, RowCondition]:
 
 
 def withheld(
-    family: Family, policy: Policy, earlier: tuple[pd.DataFrame, Floats], later: tuple[pd.DataFrame, Floats]
+    family: Family,
+    policy: Policy,
+    earlier: tuple[pd.DataFrame, Floats],
+    later: tuple[pd.DataFrame, Floats],
+    elsewhere: Sequence[Validation] = (),
 ) -> Iterator[Exclusion]:
-    """From the training rows with their out-of-fold chances, and the validation rows with theirs."""
+    """From the training rows with their out-of-fold chances, and the validation rows with theirs.
+
+    Where the clinic has too few of a group, the journey's validations `elsewhere` speak for it.
+    """
     columns = [
         np.concatenate(parts)
         for parts in zip(*(_expected(family.outcome, *each) for each in (earlier, later)), strict=True)
@@ -64,10 +72,16 @@ def withheld(
 
     for label, applies in named_groups(family).items():
         among = np.r_[applies(earlier[0]), applies(later[0])] & scored
-        # One that is most of the clinic is judged by the gate itself. One with nobody in it is the guard's to refuse.
-        if not 0 < among.sum() <= scored.sum() / 2:
+        few = len(np.unique(patients[among])) < LEAST_PATIENTS
+        right = [each.groups[label] for each in elsewhere if label in each.groups] if few else []
+        if right:
+            if sum(right) > len(right) / 2:
+                continue
+            reason = f"{label}: the model's figures were wrong for such patients at other clinics"
+        elif not 0 < among.sum() <= scored.sum() / 2:
+            # One that is most of the clinic is judged by the gate. One with nobody in it is the guard's to refuse.
             continue
-        if len(np.unique(patients[among])) < _LEAST_PATIENTS:
+        elif few:
             reason = f"{label}: the clinic has too few such patients to check a figure"
         elif wrong := way(among, _OVERALL) or way(among & validating, _LATELY):
             reason = f"{label}: the model's figures were too {wrong} for the clinic's own such patients"

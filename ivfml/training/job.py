@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ivfml.candidates.lineup import line_up
 from ivfml.candidates.settings import Lineup
@@ -13,16 +13,18 @@ from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort
 from ivfml.families.family import Candidate
+from ivfml.families.journey import JOURNEY
 from ivfml.level.changes import doubtful_fall
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.network.summary import Network
+from ivfml.network.summary import LEAST_VALIDATORS, Network
 from ivfml.promotion.level_findings import DoubtfulFall
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Verdict
 from ivfml.training.borrowing import borrow, borrowing_candidates, lenders
+from ivfml.training.by_network import expecting, unsplit, with_network
 from ivfml.training.cadence import Method
 from ivfml.training.champion import check_champion, duel, outdated, says_the_same, uncheckable
 from ivfml.training.describing import describe, for_readers
@@ -30,8 +32,8 @@ from ivfml.training.fingerprints import fingerprint
 from ivfml.training.leakage import refuse_leakage
 from ivfml.training.refit import what_serves
 from ivfml.training.report import ChampionCheck, Period, TrainingReport
-from ivfml.training.selection import choose, fit_again, runner_up, try_candidates
-from ivfml.training.split import split_cohort
+from ivfml.training.selection import Trial, choose, fit_again, runner_up, try_candidates
+from ivfml.training.split import TooFewRowsError, split_cohort
 from ivfml.training.validating import Validated, validate
 
 
@@ -68,7 +70,7 @@ class Job:
     @cached_property
     def followers(self) -> Followers:
         """With the cohort. Raises `NotApplicableError` where the export cannot feed the family."""
-        cohort = build_cohort(catalogue.family(self.family), self.export, self.options)
+        cohort = build_cohort(catalogue.family(self.family), expecting(self.export, self.network), self.options)
         return Followers(replace(cohort, network=self.network))
 
     @cached_property
@@ -128,26 +130,10 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     `new_level` is whether the champion, should it stay, has a version at the clinic's current level.
     """
     followers, cohort = job.followers, job.followers.cohort
-    family, split = cohort.family, split_cohort(cohort, job.options, job.seed)
-    if family.moment.known_by(Moment.TRANSFER):
-        refuse_leakage(split.training)
     others = lenders(cohort, job.lenders, job.options)
-    theirs, lent = borrow(split.training, others, split.until, split.validation)
-    borrowing = borrowing_candidates(family.pooled, theirs) if family.pooled and theirs else ()
-    candidates = line_up(family, job.options, job.lineup, borrowing)
-
-    again = fit_again(candidates, split.training, job.method.candidate) if job.method else None
-    tried = (each for each in candidates if each.eligible or job.for_readers)
-    trials = [again] if again else try_candidates(tried, split.training)
-    chosen = again or choose(trials, split.training)
-
-    validated = validate(chosen, split, followers, job.policy, job.earlier_windows, curves=job.for_readers)
-    if validated.judgement.verdict is Verdict.FAIL and (rival := runner_up(trials, chosen)):
-        # It is a second try on the same period, and is judged as one.
-        earlier = {**job.earlier_windows, validated.fingerprint: split.periods()[1]}
-        second = validate(rival, split, followers, job.policy, earlier, curves=job.for_readers)
-        if second.judgement.verdict is Verdict.PASS:
-            chosen, validated = rival, second
+    candidates, trials, chosen, validated, lent = _select(job, others)
+    if validated.judgement.verdict is Verdict.INSUFFICIENT_EVIDENCE and _may_lean(chosen.candidate, cohort):
+        validated = with_network(validated, chosen.candidate, cohort, job.policy)
     serving = what_serves(validated, chosen.candidate, followers, job.policy)
 
     if job.champion and job.withdrawn and fingerprint(serving.model) != fingerprint(job.champion[1]):
@@ -169,7 +155,55 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     )
     if job.for_readers:
         report = for_readers(report, followers, trials, validated, serving.model, job.policy)
-    return Trained(serving.model, report.model_copy(update={"selected": again and job.method}), validated.fingerprint)
+    selected = job.method if job.method and chosen.loss is None and validated.evidence else None
+    return Trained(serving.model, report.model_copy(update={"selected": selected}), validated.fingerprint)
+
+
+class _Selected(NamedTuple):
+    candidates: list[Candidate]
+    trials: list[Trial]
+    chosen: Trial
+    validated: Validated
+    lent: list[str]
+
+
+def _select(job: Job, others: Mapping[str, Cohort]) -> _Selected:
+    """The challenger, judged on the clinic's own later patients."""
+    followers, cohort = job.followers, job.followers.cohort
+    family = cohort.family
+    try:
+        split = split_cohort(cohort, job.options, job.seed)
+    except TooFewRowsError:
+        candidates = line_up(family, job.options, job.lineup, ())
+        if not (journey := next((each for each in candidates if _may_lean(each, cohort)), None)):
+            raise
+        validated = unsplit(journey, followers, cohort.training(job.options, job.seed))
+        chosen = Trial(journey, validated.model.predictor)
+        return _Selected(candidates, [chosen], chosen, validated, [])
+    if family.moment.known_by(Moment.TRANSFER):
+        refuse_leakage(split.training)
+    theirs, lent = borrow(split.training, others, split.until, split.validation)
+    borrowing = borrowing_candidates(family.pooled, theirs) if family.pooled and theirs else ()
+    candidates = line_up(family, job.options, job.lineup, borrowing)
+
+    again = fit_again(candidates, split.training, job.method.candidate) if job.method else None
+    tried = (each for each in candidates if each.eligible or job.for_readers)
+    trials = [again] if again else try_candidates(tried, split.training)
+    chosen = again or choose(trials, split.training)
+
+    validated = validate(chosen, split, followers, job.policy, job.earlier_windows, curves=job.for_readers)
+    if validated.judgement.verdict is Verdict.FAIL and (rival := runner_up(trials, chosen)):
+        # It is a second try on the same period, and is judged as one.
+        earlier = {**job.earlier_windows, validated.fingerprint: split.periods()[1]}
+        second = validate(rival, split, followers, job.policy, earlier, curves=job.for_readers)
+        if second.judgement.verdict is Verdict.PASS:
+            chosen, validated = rival, second
+    return _Selected(candidates, trials, chosen, validated, lent)
+
+
+def _may_lean(candidate: Candidate, cohort: Cohort) -> bool:
+    """Only the journey is one model at every clinic, so only it has been validated elsewhere."""
+    return candidate.name == JOURNEY and candidate.eligible and len(cohort.validations) >= LEAST_VALIDATORS
 
 
 def _contest(

@@ -73,9 +73,13 @@ class TrainingReport(Frozen):
     """Riley's minimum for a model with this many parameters."""
     candidates: list[CandidateScore]
     borrowed_from: list[str]
+    """The clinics that lent rows to a plug-in's family."""
+    taught_by: int = 0
+    """How many other clinics' summaries the journey learnt from."""
     window_uses: int
     """Earlier challengers that were validated on much the same rows."""
-    evidence: Evidence
+    evidence: Evidence | None
+    """None where the clinic had too few rows to keep any back, and other clinics' validations stood in."""
     judgement: Judgement
     champion: ChampionCheck | None
     succession: Succession
@@ -102,4 +106,4 @@ class TrainingReport(Frozen):
 class PublicReport(TrainingReport):
     """The only report that is drawn or written."""
 
-    evidence: PublicEvidence
+    evidence: PublicEvidence | None

@@ -42,7 +42,7 @@ def _score(model: Model, rows: pd.DataFrame) -> tuple[pd.DataFrame, Predictions]
     )
 
 
-def subgroups(family: Family, rows: pd.DataFrame) -> Mapping[str, NDArray[np.bool_]]:
+def subgroups(family: Family, rows: pd.DataFrame, *, latest: bool = True) -> Mapping[str, NDArray[np.bool_]]:
     age = rows["age"]
     groups = {"Age under 35": age < 35, "Age 35 to 39": (age >= 35) & (age < 40), "Age 40 and over": age >= 40}
     if Moment.TRANSFER.known_by(family.moment):
@@ -53,9 +53,9 @@ def subgroups(family: Family, rows: pd.DataFrame) -> Mapping[str, NDArray[np.boo
             "Multiple transfer": rows["embryos_transferred"] > 1,
         }
     # A long period can average away a recent change, and it is today's patients who are counselled.
-    if len(rows):
-        latest = rows[DATE] > rows[DATE].max() - pd.DateOffset(months=_LATEST_MONTHS)
-        groups[f"Cycles of {rows[DATE][latest].min():%b %Y} to {rows[DATE].max():%b %Y}"] = latest
+    if latest and len(rows):
+        lately = rows[DATE] > rows[DATE].max() - pd.DateOffset(months=_LATEST_MONTHS)
+        groups[f"Cycles of {rows[DATE][lately].min():%b %Y} to {rows[DATE].max():%b %Y}"] = lately
     groups |= {label: applies(rows) for label, applies in named_groups(family).items()}
     if family.subgroups:
         groups |= family.subgroups(rows)

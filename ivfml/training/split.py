@@ -38,6 +38,10 @@ class Split:
     def periods(self) -> tuple[Period, Period]:
         """Those of training and of validation: whole years, where the source gives only the year."""
         dates = self.training.rows[DATE]
+        if self.validation.empty:
+            today = self.last.date()
+            began = self.training.export.cycles["cycle_date"].min().replace(day=1) if len(dates) else self.last
+            return Period(first=began.date(), last=today), Period(first=today, last=today)
         first, until, last = dates.min().replace(day=1), self.until, self.last
         if ((dates.dt.month == 7) & (dates.dt.day == 1)).all():
             first, until, last = first.replace(month=1), until.replace(month=12, day=31), last.replace(month=12, day=31)

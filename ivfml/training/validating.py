@@ -8,17 +8,19 @@ import pandas as pd
 from ivfml.data.outcome import BABIES
 from ivfml.errors import FitError
 from ivfml.families.cohort import Cohort
-from ivfml.families.family import RateLimit, Training
+from ivfml.families.family import PATIENT, RateLimit, Training
 from ivfml.families.folds import predictor_of
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.blanks import Blanks, learn_blanks
-from ivfml.models.inputs import describe_inputs
+from ivfml.models.inputs import DEFINING, Input, describe_inputs
 from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.model import Model
 from ivfml.models.predictors.predictor import Predictor
 from ivfml.models.scope import RowCondition
 from ivfml.models.support import describe_pairs
+from ivfml.network.pooling import widest
+from ivfml.network.summary import Usual
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement
@@ -35,7 +37,7 @@ from ivfml.validation.assess import assess
 from ivfml.validation.evidence import Evidence
 from ivfml.validation.predictions import Predictions
 
-_MOST_CATCHING_UP = 0.5
+_MOST_CATCHING_UP, _SMALL_CLINIC = 0.5, 500
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Validated:
     limits: list[RateLimit]
     """Those that are the same for every candidate."""
     window_uses: int
-    evidence: Evidence
+    evidence: Evidence | None
+    """None where the clinic has too few rows to keep any back."""
     judgement: Judgement
 
 
@@ -63,7 +66,7 @@ def validate(
 ) -> Validated:
     """Only here are later outcomes opened. `earlier` is the periods of earlier challengers, by fingerprint."""
     cohort, training = followers.cohort, split.training
-    model = _freeze(cohort, chosen, split)
+    model = freeze(cohort, chosen, split)
     if isinstance(model.predictor, JourneyAnswer):
         model = model.model_copy(update={"predictor": followers.journey(model).moved})
     elif not model.predictor.fixed and followers.since(split.until) and followers.today:
@@ -71,7 +74,10 @@ def validate(
     known, settled = as_validated(model, followers, split.validation)
     assert chosen.predictor
     fitted = chosen.predictor.chances(training.cycles) if chosen.out_of_fold is None else chosen.out_of_fold
-    groups = withheld(cohort.family, policy, (training.rows, fitted), (settled, known.probabilities(settled)))
+    elsewhere = cohort.validations if isinstance(model.predictor, JourneyAnswer) else ()
+    groups = withheld(
+        cohort.family, policy, (training.rows, fitted), (settled, known.probabilities(settled)), elsewhere
+    )
     changed = {"withheld": tuple(groups)}
     model, known = model.model_copy(update=changed), known.model_copy(update=changed)
     rows, predictions = score(known, settled)
@@ -98,7 +104,7 @@ def blanks_for(predictor: Predictor, training: Training) -> Blanks | None:
     return learn_blanks(training.cycles, [each for name, each in training.inputs.items() if name in predictor.columns])
 
 
-def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
+def freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
     family, training, predictor = cohort.family, split.training, chosen.predictor
     assert predictor is not None
     recorded = cohort.export.columns
@@ -119,7 +125,7 @@ def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         requires=family.requires,
         scope_reads=[name for rule in scope for name in rule.reads],
     )
-    return Model(
+    model = Model(
         family=family.name,
         candidate=chosen.candidate.name,
         outcome=family.outcome,
@@ -128,10 +134,26 @@ def _freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         scope=scope if all(isinstance(rule.applies, RowCondition) for rule in scope) else None,
         inputs=[*inputs, *later_input(family, training, predictor)],
         blanks=blanks_for(predictor, training),
-        pairs=describe_pairs(inputs, training.cycles),
+        pairs=describe_pairs(inputs, training.cycles) if len(training.rows) else (),
         predictor=predictor,
         control=predictor_of(family.control.fit(training)),
         trained_until=split.until.date(),
         validated_until=split.last.date(),
         later_transfers=learn_later_transfers(training, predictor) if family.outcome == BABIES else LaterTransfers(),
     )
+    return _widened(model, cohort, training) if cohort.validations and isinstance(predictor, JourneyAnswer) else model
+
+
+def _widened(model: Model, cohort: Cohort, training: Training) -> Model:
+    """The journey has learnt from the other clinics' patients too. A large clinic knows which treatments it gives."""
+    assert cohort.network
+    theirs, small = cohort.network.usual.get(model.family, {}), training.rows[PATIENT].nunique() < _SMALL_CLINIC
+
+    def wider(each: Input) -> Input:
+        name, own = each.column.name, Usual(**each.model_dump(include=set(Usual.model_fields)))
+        if name not in theirs or (name in DEFINING and not small):
+            return each
+        typical = theirs[name].typical if own.typical is None else own.typical
+        return each.model_copy(update=dict(widest([own, theirs[name]])) | {"typical": typical})
+
+    return model.model_copy(update={"inputs": list(map(wider, model.inputs)), "pairs": () if small else model.pairs})

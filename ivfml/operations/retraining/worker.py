@@ -184,8 +184,10 @@ def _version(trained: Trained, result: Result, remarks: list[str]) -> Version:
     found = {
         "verdict": report.judgement.verdict,
         "reasons": [*report.judgement.reasons, *remarks],
-        "metrics": report.evidence.metrics(),
-        "validation_period": None if report.updates or result.stale else (period.first, period.last),
+        "metrics": report.evidence.metrics() if report.evidence else {},
+        "validation_period": None
+        if report.updates or result.stale or not report.evidence
+        else (period.first, period.last),
         "outcomes_until": trained.model.learnt_until,
         "updates": report.updates,
     }
