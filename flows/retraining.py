@@ -17,6 +17,7 @@ from prefect.utilities.annotations import opaque
 from ivfml.faults import describe
 from ivfml.operations.exports.quality import ExportCheck
 from ivfml.operations.mlflow_sync import MlflowSyncError
+from ivfml.operations.network.teaching import Summarised, SummaryJob
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.operations.retraining.planning import Item, Plan, Request
@@ -56,6 +57,12 @@ class StepsAsTasks(Steps):
         return self._outcomes(
             {tasks.check.submit(f"check {job.export.clinic}", _whole(job)): key for key, job in jobs.items()}
         )
+
+    def summarise(self, jobs: Mapping[str, SummaryJob]) -> Iterator[tuple[str, Summarised | str]]:
+        labels = {
+            key: f"{'summarise' if job.options is None else 'leave out'} {job.own.clinic}" for key, job in jobs.items()
+        }
+        return self._outcomes({tasks.summarise.submit(labels[key], _whole(job)): key for key, job in jobs.items()})
 
     def fit(self, jobs: Mapping[Models, list[FitJob]]) -> Iterator[tuple[Models, list[FitAnswer | str] | str]]:
         return self._outcomes(

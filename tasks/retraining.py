@@ -7,6 +7,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
 from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.network.teaching import Summarised, SummaryJob
 from ivfml.operations.retraining import registering, worker
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.operations.retraining.planning import Item, Plan
@@ -34,6 +35,11 @@ step = task(
 @step
 def check(label: str, job: CheckJob) -> ExportCheck:
     return WORKERS.get().run(worker.check, job)
+
+
+@step
+def summarise(label: str, job: SummaryJob) -> Summarised:
+    return WORKERS.get().run(worker.summarise, job)
 
 
 @step

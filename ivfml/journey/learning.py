@@ -105,6 +105,8 @@ class Learner:
         if name != "implantation":
             return observed
         assert loss is not None
+        if not len(observed):
+            return replace(observed, seen={**observed.seen, "kept": np.empty(0)})
         score = loss.scores["kept"].of(observed.facts).shifted(loss.level.of(observed.facts, observed.months))
         return replace(observed, seen={**observed.seen, "kept": expit(score.log_odds)})
 

@@ -14,6 +14,7 @@ from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.monitoring.clinic import ClinicWatch, watch_clinic
 from ivfml.monitoring.shifts import CHANCE, input_shifts
+from ivfml.network.summary import Network
 from ivfml.promotion.alerts import Alert, AlertCode
 from ivfml.promotion.level_findings import Gap
 from ivfml.promotion.policy import Policy
@@ -34,9 +35,11 @@ _RECENT_MONTHS = 6
 _LEAST_RECENT_ROWS = 200
 
 
-def monitor(model: Model, export: Export, policy: Policy, options: Options | None = None) -> Monitoring:
+def monitor(
+    model: Model, export: Export, policy: Policy, options: Options | None = None, network: Network | None = None
+) -> Monitoring:
     """The champion as a retraining on this export would judge it, with the clinic's level and shifts in its inputs."""
-    job = Job("", model.family, export, options or model.options, policy, champion=(0, model))
+    job = Job("", model.family, export, options or model.options, policy, network=network, champion=(0, model))
     return watch(job, watch_clinic(export, policy.monitoring.alpha))
 
 

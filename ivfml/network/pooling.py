@@ -31,6 +31,11 @@ class Pool:
     findings: Mapping[str, Findings] = field(default_factory=dict)
     _stages: dict[tuple[str, tuple[str, ...]], "_StagePool"] = field(default_factory=dict)
 
+    def networks(self, clinic: str) -> tuple[str, ...]:
+        """The JSON of one for each kind of records, for a caller that does not know the clinic's."""
+        found = (self.network(clinic, kind) for kind in sorted({each.banded for each in self.summaries.values()}))
+        return tuple(each.model_dump_json() for each in found if each)
+
     def network(self, clinic: str, banded: Iterable[str] = ()) -> Network | None:
         """None where no other clinic's records are of the same kind."""
         kind = tuple(sorted(banded))
@@ -49,6 +54,7 @@ class Pool:
         theirs = [self.findings[name] for name in alike if name != clinic and name in self.findings]
         usual = _by_key(each.usual for each in theirs)
         found = {
+            "banded": kind,
             "clinics": len(others),
             "as_of": max(each.as_of for each in others),
             "columns": tuple(name for name, clinics in recorded.items() if 2 * clinics >= len(others)),

@@ -1,7 +1,8 @@
 """All that one clinic tells the others. It holds no row, id or small count."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field, FiniteFloat
@@ -77,10 +78,11 @@ class Findings(Frozen):
 
 
 class Network(Frozen):
-    """What one clinic is told of all the others."""
+    """What one clinic is told of all the others whose records are of one kind."""
 
     key: str
     """A digest of the rest."""
+    banded: tuple[str, ...]
     clinics: int
     as_of: date
     """That of the latest export among them."""
@@ -94,3 +96,11 @@ class Network(Frozen):
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+
+def network_for(networks: Iterable[str], banded: Iterable[str]) -> Network | None:
+    """From their JSON: the one for a clinic that has these columns in bands."""
+    return next((each for each in map(_parsed, networks) if each.banded == tuple(sorted(banded))), None)
+
+
+_parsed = lru_cache(maxsize=4)(Network.model_validate_json)

@@ -10,10 +10,12 @@ from pydantic import Field
 from ivfml.frozen import Frozen
 from ivfml.registry.entries import now
 from ivfml.registry.record import RENAMED, Note, PromotionRecord
+from ivfml.registry.summaries import Member
 from ivfml.workspace.manifest import Sent
 from ivfml.workspace.store import StoredFile
 
 EVENT, ERASURE, RETRACTION, RETIRED = "event", "erasure", "retraction", "retired"
+OPENED, OUTSIDE = "opened", "outside"
 
 
 class ClinicEvent(Frozen):
@@ -21,7 +23,7 @@ class ClinicEvent(Frozen):
 
     clinic: str
     at: datetime = Field(default_factory=now)
-    event: Literal["erased", "retracted", "retired", "reinstated", "renamed"]
+    event: Literal["erased", "retracted", "retired", "reinstated", "renamed", "opened"]
     actor: str
     reason: str
 
@@ -49,6 +51,22 @@ class NewName(Frozen):
 
     old: str
     new: str
+
+
+class Outside(Frozen):
+    """A clinic that has a workspace of its own, as its latest summary left it."""
+
+    clinic: str
+    member: Member | None
+    """None once it no longer shares."""
+    withdrawals: int = 0
+    """How often it has erased a patient or retracted an export."""
+    withdrawn: tuple[str, ...] = ()
+    """The keys of its summaries that are no longer to be used."""
+
+    @property
+    def note(self) -> Note:
+        return Note(OUTSIDE, self.clinic, "", "added", self)
 
 
 def events(record: PromotionRecord, clinic: str | None = None) -> list[ClinicEvent]:
@@ -93,6 +111,15 @@ def retracted(record: PromotionRecord, clinic: str | None) -> list[Sent]:
 
 def retired(record: PromotionRecord) -> dict[str, ClinicEvent]:
     return {each.clinic: each for each in map(ClinicEvent.model_validate_json, record.current(RETIRED))}
+
+
+def opened(record: PromotionRecord) -> set[str]:
+    """The clinics that were added with no history, whether or not they have sent any since."""
+    return {ClinicEvent.model_validate_json(body).clinic for body in record.current(OPENED)}
+
+
+def outside(record: PromotionRecord) -> dict[str, Outside]:
+    return {each.clinic: each for each in map(Outside.model_validate_json, record.current(OUTSIDE))}
 
 
 def new_names(record: PromotionRecord) -> dict[str, str]:

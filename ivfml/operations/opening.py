@@ -15,6 +15,7 @@ from ivfml.registry.copying import is_empty
 from ivfml.registry.database import EMBEDDED_FILE, BusyError
 from ivfml.registry.entries import Standing, Version
 from ivfml.registry.record import PromotionRecord
+from ivfml.registry.summaries import Summaries
 from ivfml.settings_errors import nearest
 from ivfml.workspace import folder, privacy, record_position
 from ivfml.workspace.manifest import Sent
@@ -106,19 +107,19 @@ class OpenWorkspace:
         return {name: each for name, each in exports.items() if name not in gone and not self.is_retracted(each)}
 
     def borrowers(self, clinic: str, hashes: str | None = None) -> list[str]:
-        """Other clinics' champions that could borrow from this one or, given its `hashes`, from one of its exports."""
-        renamed = events.new_names(self.record)
+        """Other clinics' champions that could learn from this one or, given its `hashes`, from one of its exports."""
+        renamed, summaries = events.new_names(self.record), Summaries(self.record)
         return [
             ".".join(model)
             for model, result in sorted(self.record.champions().items())
-            for name, lent in result.lineage.lenders.items()
-            if renamed.get(name, name) == clinic and hashes in (None, lent)
+            for name, lent in (summaries.taught_by(result.lineage.network) | result.lineage.lenders).items()
+            if renamed.get(name, name) == clinic != model[0] and hashes in (None, lent)
         ]
 
     def clinics(self) -> list[str]:
-        """The clinics that have an export here, and those that another machine has trained."""
+        """The clinics that have an export here or were added with none, and those that another machine has trained."""
         added = {manifest.parent.name for manifest in self.root.glob(f"{folder.EXPORTS}/*/{folder.MANIFEST}")}
-        return sorted((added | self.record.clinics()) - self.record.former_names())
+        return sorted((added | self.record.clinics() | events.opened(self.record)) - self.record.former_names())
 
     def require_active(self, clinic: str, *, may_be_new: bool = False) -> None:
         if not may_be_new or clinic in self.record.former_names():

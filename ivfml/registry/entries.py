@@ -29,7 +29,9 @@ class Lineage(Frozen):
     export: str
     """The MD5 of each file."""
     lenders: dict[str, str]
-    """The exports that it could borrow from, by clinic."""
+    """The exports whose rows it could borrow, by clinic."""
+    network: str | None = None
+    """The key of the summaries that it could learn from. Empty for none, and None where nothing was fitted."""
     shares: bool
     seed: int
     inputs: str

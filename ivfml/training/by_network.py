@@ -1,13 +1,17 @@
 """The journey at a clinic whose own patients are too few to judge it. The other clinics' validations count too."""
 
 from dataclasses import replace
+from datetime import date
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
+from ivfml.data.accepted import read_export
 from ivfml.data.export import Export
+from ivfml.data.read.source import Source
 from ivfml.data.schema import COLUMNS
+from ivfml.errors import NotApplicableError
 from ivfml.families.cohort import Cohort, prepare
 from ivfml.families.family import Candidate, Training, Tuned
 from ivfml.families.folds import predictor_of
@@ -29,12 +33,25 @@ from ivfml.validation.predictions import Predictions
 _OWN_EVENTS = 100
 """With so many births, and as many failures, the clinic's level is known to about a tenth from its own patients."""
 _OWN_COUNTS = 200
+_ONE_CYCLE = b"patient_id,cycle_date,cycle_type,age,embryos_transferred,live_births\nA,2000-01-01,fresh,30,1,0\n"
+"""Only to give the columns their types."""
+
+
+@lru_cache(maxsize=1)
+def no_history(as_of: date) -> Export:
+    """The export of a clinic that has treated nobody yet."""
+    made_up = read_export([Source("none.csv", _ONE_CYCLE)], as_of=as_of)
+    return prepare(Export(made_up.cycles.head(0), {"patient_id": COLUMNS["patient_id"]}, as_of))
 
 
 @lru_cache(maxsize=1)
 def expecting(export: Export, network: Network | None) -> Export:
     """A clinic in its first year is taken to record what the others do, though it has had nothing to enter yet."""
     if not (network and network.clinics >= LEAST_VALIDATORS and export.is_young):
+        if export.cycles.empty:
+            raise NotApplicableError(
+                f"The clinic has no cycles yet, and needs at least {LEAST_VALIDATORS} other clinics that share."
+            )
         return export
     linked = prepare(export)
     return replace(linked, columns={**{name: COLUMNS[name] for name in network.columns}, **linked.columns})

@@ -44,7 +44,9 @@ class Basis(Frozen):
     """A digest of the settings and the code."""
     columns: tuple[str, ...] = ()
     lenders: dict[str, str] = {}
-    """The exports that it could borrow from, by clinic."""
+    """The exports whose rows it could borrow, by clinic."""
+    network: str = ""
+    """As in `Lineage`."""
     withdrawn: tuple[str, ...] = ()
     """As in `Lineage`."""
 
@@ -88,6 +90,7 @@ def step_due(now: Basis, last: Cadence | None, *, serving: bool, unsettled: bool
         "The number of rows has changed by a tenth.": abs(now.rows - last.fit.rows) >= _MANY_ROWS * last.fit.rows,
         "A version awaits approval, or has left service.": new and unsettled,
         "The lenders have new exports.": refresh and now.lenders != last.fit.lenders,
+        "The network has new summaries.": not (new or serving) and now.network != last.fit.network,
     }
     if not (why := _first(to_fit)):
         return Due(Step.FOLLOW, f"The next fit is due with an export of {last.fit.as_of + _QUARTER} or later.")

@@ -88,6 +88,8 @@ def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate]
     if isinstance(challenger.predictor, JourneyAnswer):
         if not isinstance(champion.predictor, JourneyAnswer):
             return "the journey gives one answer with the clinic's other questions"
+        if champion.on_network and fingerprint(challenger) != fingerprint(champion):
+            return "the champion rests on other clinics' validations, which this one brings up to date"
         # Either way the same fit would serve.
         return "its validation is later than the champion's" * (challenger.validated_until > champion.validated_until)
     if isinstance(champion.predictor, JourneyAnswer):

@@ -1,4 +1,4 @@
-"""Leaving one clinic out: the other clinics' journey on this clinic's patients, and the aggregates that it hands over."""
+"""Leaving one clinic out: the other clinics' journey on this clinic's patients, as aggregates to hand over."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

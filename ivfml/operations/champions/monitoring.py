@@ -12,6 +12,7 @@ from ivfml.exhibits import Section
 from ivfml.frozen import Frozen
 from ivfml.operations.code import code_version
 from ivfml.operations.exports import stored_totals
+from ivfml.operations.network.teaching import Teaching
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Monitoring
 from ivfml.public import in_fives, too_few
@@ -77,6 +78,7 @@ def watch_champions(
     workspace: OpenWorkspace, snapshot: Snapshot, models: Iterable[tuple[str, str]], *, only_new: bool
 ) -> Iterator[Watch | Unwatched]:
     read, watched, exports = {}, _watched(workspace), workspace.in_use(snapshot.exports)
+    teaching = Teaching(workspace, snapshot, exports, writes=False)
     for clinic, family in sorted(models):
         version = watched.get((clinic, family))
         if version is None or clinic not in exports:
@@ -87,15 +89,18 @@ def watch_champions(
         from ivfml.data.threads import one_thread
         from ivfml.models.model import Model
         from ivfml.monitoring import watch
+        from ivfml.network.summary import network_for
         from ivfml.operations.exports import reading
 
         try:
             if clinic not in read:
                 read = {clinic: reading.current(workspace, snapshot.exports[clinic])}
-            model = Model.from_json(workspace.version(clinic, family, version).model)
+            stored = workspace.version(clinic, family, version)
+            networks = teaching.networks(stored.result.lineage.network, exports[clinic].first_name)
+            model, network = Model.from_json(stored.model), network_for(networks, read[clinic].bands)
             policy, options = snapshot.params.policy_at(clinic, family), snapshot.params.methods_at(clinic, family)
             with one_thread():
-                found = watch.monitor(model, read[clinic], policy, options)
+                found = watch.monitor(model, read[clinic], policy, options, network)
         except IvfmlError as error:
             if version == workspace.record.champion(clinic, family):
                 yield Unwatched(clinic=clinic, family=family, version=version, error=str(error))

@@ -6,7 +6,7 @@ from ivfml.candidates.settings import Lineup
 from ivfml.frozen import Frozen
 from ivfml.models.options import Options
 from ivfml.operations.exports.quality import ExportCheck
-from ivfml.operations.retraining.withdrawn_rows import of_champion
+from ivfml.operations.network.withdrawn_rows import of_champion
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Succession
 from ivfml.registry.entries import Lineage, Result, Version
@@ -28,6 +28,8 @@ class FitJob(Frozen):
     store: Store
     family: str
     own: ExportCheck
+    networks: tuple[str, ...]
+    """As `Pool.networks` gives them."""
     lenders: list[ExportCheck]
     options: Options
     lineup: Lineup

@@ -1,11 +1,13 @@
 """Which models are due, for which step, and what a worker needs for each. It reads only git objects and the record."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from itertools import takewhile
 from typing import Self
 
+from ivfml.data.quality import Quality
 from ivfml.errors import UsageError
 from ivfml.families.catalogue import BUILT_IN
 from ivfml.frozen import Frozen
@@ -13,11 +15,12 @@ from ivfml.operations import events
 from ivfml.operations.code import code_version, deciding, plugin_code
 from ivfml.operations.exports import quality
 from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.network.teaching import Teaching
+from ivfml.operations.network.withdrawn_rows import of_champion
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
 from ivfml.operations.retraining.candidate_checks import check_candidates
 from ivfml.operations.retraining.jobs import CheckJob, FitJob
 from ivfml.operations.retraining.stray_settings import refuse_stray_settings
-from ivfml.operations.retraining.withdrawn_rows import WithdrawnRows, of_champion
 from ivfml.registry.entries import Lineage, Result, Standing
 from ivfml.registry.record import RESULT
 from ivfml.settings_errors import nearest
@@ -35,7 +38,7 @@ class Request(Frozen):
     reproduce: bool = False
     """Refit to compare with the record, and change nothing."""
     refresh: bool = False
-    """Also retrain where only the lending clinics' exports have changed."""
+    """Also retrain where only other clinics' exports have changed."""
     select: bool = False
     """Select each model's method now, whether or not anything has changed."""
     trial: bool = False
@@ -85,14 +88,18 @@ class Plan:
         self.request = request.model_copy(update={"revision": self.snapshot.revision})
         self._snapshots = {self.snapshot.revision: self.snapshot}
         self.exports = self.snapshot.exports if request.reproduce else workspace.in_use(self.snapshot.exports)
+        self.teaching = Teaching(workspace, self.snapshot, self.exports, request.writes)
+        self.present: str = ""
+        """The key of the present network, once it has been made."""
+        self._empty = self._without_history()
         self._refuse_unknown_names()
-        self._withdrawn = WithdrawnRows(workspace, self.snapshot)
-        self.items = [
+        items = [
             self._item(export, family)
-            for clinic, export in self.exports.items()
+            for clinic, export in (self.exports | self._empty).items()
             if not request.clinics or clinic in request.clinics
             for family in dict.fromkeys(request.families or self.snapshot.params.families_at(clinic))
         ]
+        self.items = items if request.reproduce else self._with_networks(items)
         # The largest first, so that no worker is left alone with one at the end.
         self.due = sorted(filter(self._is_due, self.items), key=lambda item: -item.export.size)
         check_candidates(self.snapshot, [(item.clinic, item.family) for item in self.due])
@@ -123,11 +130,21 @@ class Plan:
     @cached_property
     def checks(self) -> dict[str, ExportCheck | CheckJob]:
         """For each export that the due models need, by digest: its check, or the job that will make one."""
-        needed = {export.digest: export for item in self.due for export in (item.export, *item.lenders)}
+        exports = [export for item in self.due for export in (item.export, *item.lenders)]
+        return self.checks_of([*exports, *(self.teaching.sharing if self.needs_the_network else ())])
+
+    def checks_of(self, exports: Iterable[StoredExport]) -> dict[str, ExportCheck | CheckJob]:
+        code = code_version()
         return {
-            key: quality.recorded(self.workspace, export, code_version()) or self._check_job(export)
-            for key, export in needed.items()
+            key: quality.recorded(self.workspace, export, code) or self._check_job(export)
+            if export.files
+            else ExportCheck(export=export, code=code, report=Quality(), findings=None)
+            for key, export in {export.digest: export for export in exports}.items()
         }
+
+    @property
+    def needs_the_network(self) -> bool:
+        return any(item.lineage.network is None for item in self.due)
 
     def fit_job(self, item: Item, checks: Mapping[str, ExportCheck]) -> FitJob:
         """Against the champion of this moment or, to reproduce a result, of that one."""
@@ -135,6 +152,11 @@ class Plan:
         standing, versions = record.standing(item.clinic, item.family), record.trained(item.clinic, item.family)
         earlier = {key: each for key, each in versions.items() if each.version not in standing.retracted}
         lending = [check for lender in item.lenders if (check := checks.get(lender.digest)) and check.accepted]
+        network = self.present if item.lineage.network is None else item.lineage.network
+        if not item.export.files:
+            # It stands at the date of what it is taught.
+            dates = [each.as_of for each in self.teaching.kept.members(network).values() if each.as_of]
+            own = own.model_copy(update={"report": Quality(as_of=max(dates, default=date.today()))})
         assert own.report.as_of
         basis = Basis(
             as_of=own.report.as_of,
@@ -143,6 +165,7 @@ class Plan:
             settings=item.settings,
             columns=tuple(sorted(own.report.recorded)),
             lenders={each.export.first_name: each.export.hashes for each in lending},
+            network=network,
             withdrawn=item.lineage.withdrawn,
         )
         if not self.request.reproduce:
@@ -166,11 +189,12 @@ class Plan:
             store=self.store,
             family=item.family,
             own=own,
+            networks=self.teaching.networks(network, item.export.first_name),
             lenders=lending,
             options=params.methods_at(item.clinic, item.family),
             lineup=params.lineup_at(item.clinic, item.family),
             policy=params.policy_at(item.clinic, item.family),
-            lineage=item.lineage.model_copy(update={"against": against}),
+            lineage=item.lineage.model_copy(update={"against": against, "network": network}),
             champion=champion,
             earlier_windows={key: each.validation_period for key, each in earlier.items() if each.validation_period},
             barred=frozenset(key for key, each in versions.items() if standing.barred(each.version)),
@@ -200,14 +224,19 @@ class Plan:
         # Other clinics' data is left out, so that a new export retrains its own clinic alone.
         inputs = digest(export.digest, *methods, sorted(private), *own)
         reading = export.model_dump(include={"layout", "extra_columns", "checks", "suites", "unrepresentative"})
-        recorded, lending = self._recorded(clinic, family, inputs), [] if family in BUILT_IN else self._lenders[clinic]
+        recorded, lending = (
+            self._recorded(clinic, family, inputs),
+            [] if family in BUILT_IN else self._lenders.get(clinic, []),
+        )
+        network = None if self.teaching.learns(clinic) else ""
         if not self.request.reproduce:
             standing = self._standings.get((clinic, family))
-            withdrawn = self._withdrawn.under(standing) if standing else ()
+            withdrawn = self.teaching.withdrawn.under(standing) if standing else ()
         elif recorded:
             recorded = self._to_repeat(recorded)
             then = self._snapshot_at(recorded.lineage.revision).exports
             export, withdrawn = then.get(clinic, export), recorded.lineage.withdrawn
+            network = recorded.lineage.network or ""
             lending = [] if recorded.step is Step.FOLLOW else [then[lender] for lender in recorded.lineage.lenders]
         else:
             withdrawn = ()
@@ -215,6 +244,7 @@ class Plan:
             revision=self.snapshot.revision,
             export=export.hashes,
             lenders={},
+            network=network,
             shares=params.clinic(clinic).share,
             seed=params.seed,
             inputs=inputs,
@@ -223,6 +253,25 @@ class Plan:
             withdrawn=withdrawn,
         )
         return Item(export, family, lending, lineage, digest(methods, own, reading, deciding(code_version())), recorded)
+
+    def _with_networks(self, items: list[Item]) -> list[Item]:
+        """All of a clinic's families learn from the same summaries, so that one fit serves them."""
+        exports = {each.clinic: each.export for each in items}
+        results = {clinic: self.workspace.record.results(clinic) for clinic in exports}
+        for item in items:
+            results[item.clinic] += [item.recorded] if item.recorded else []
+        afresh = self.request.refresh or self.request.select
+        held = {name: self.teaching.held(each, results[name], afresh=afresh) for name, each in exports.items()}
+        return [replace(each, lineage=each.lineage.model_copy(update={"network": held[each.clinic]})) for each in items]
+
+    def _without_history(self) -> dict[str, StoredExport]:
+        """An export of no files for each clinic that was added empty and has sent none."""
+        record, checks = self.workspace.record, self.snapshot.params.checks
+        names = events.opened(record) - self.snapshot.exports.keys() - events.retired(record).keys()
+        blank = {"files": (), "layout": "", "as_of": None, "extra_columns": (), "checks": checks, "suites": {}}
+        empty = (StoredExport(clinic=name, **blank) for name in sorted(names))
+        # Another copy of the workspace may have had its first export.
+        return {each.clinic: each for each in empty if not quality.accepted_before(self.workspace, each)}
 
     def _recorded(self, clinic: str, family: str, inputs: str) -> Result | None:
         results = map(Result.model_validate_json, self.workspace.record.notes(RESULT, clinic, family, inputs))
@@ -250,6 +299,8 @@ class Plan:
             return True
         if {*item.lineage.withdrawn} - {*item.recorded.lineage.withdrawn}:
             return True
+        if item.recorded.lineage.network not in (None, item.lineage.network):
+            return True
         champion = self._champions.get((item.clinic, item.family))
         if champion and champion.at > item.recorded.at and champion.lineage.inputs != item.lineage.inputs:
             # The settings went back to earlier ones, and what serves came of those in between.
@@ -276,7 +327,7 @@ class Plan:
         return self._snapshots[revision]
 
     def _refuse_unknown_names(self) -> None:
-        exports = self.snapshot.exports
+        exports = self.snapshot.exports | self._empty
         for family in self.request.families:
             self.workspace.require(family=family)
         for clinic in self.request.clinics:
@@ -286,11 +337,13 @@ class Plan:
                 raise NotFoundError(f"There is no export of a clinic '{clinic}'.{nearest(clinic, exports)}")
         if not self.request.reproduce:
             refuse_stray_settings(self.snapshot.params, self.workspace.record)
+        record = self.workspace.record
         # Under a misspelt name, `share: false` would protect nobody.
         for clinic in (
             ()
             if self.request.reproduce
-            else self.snapshot.params.clinics.keys() - exports.keys() - events.retired(self.workspace.record).keys()
+            else self.snapshot.params.clinics.keys()
+            - {*exports, *events.retired(record), *events.opened(record), *events.outside(record)}
         ):
             hint = nearest(clinic, exports) or " Add its export, or remove the entry."
             raise UsageError(f"params.yaml: clinics: there is no clinic '{clinic}'.{hint}")

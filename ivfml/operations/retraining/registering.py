@@ -73,7 +73,7 @@ def register_result(plan: Plan, item: Item, fit: FitAnswer) -> Retrained | None:
             update = (numbers[fit.update.fingerprint], _reason(fit.update)) if fit.update else None
             after = enact(after, result, fit.succession, update)
         for fingerprint, found in fit.watches.items():
-            if after.watched and numbers.get(fingerprint) == after.watched:
+            if after.watched and numbers.get(fingerprint) == after.watched and item.export.files:
                 notes.append(monitoring.note(plan.snapshot, item.clinic, item.family, after.watched, found))
         decisions = after.decisions[len(before.decisions) :]
         record.append(decisions=decisions, notes=[Note.of(result), *notes], versions=versions)
@@ -184,6 +184,7 @@ def _params(plan: Plan, item: Item, result: Result) -> dict[str, object]:
         "family": item.family,
         **result.model_dump(include={"as_of", "outcomes_until", "updates", "step"}),
         **lineage.model_dump(include={"revision", "export", "seed", "code", "libraries"}),
+        "network": lineage.network or "",
         "lender_exports": " ".join(lineage.lenders.values()),
         "methods": params.methods_at(item.clinic, item.family).model_dump(mode="json"),
         **params.lineup_at(item.clinic, item.family).parameters,

@@ -1,4 +1,4 @@
-"""The steps of a retraining, in order: check each new export, fit each due model, and register each result.
+"""The steps of a retraining, in order: check and summarise each new export, fit each due model, register each result.
 
 Here they run in this process, one after another. The flow runs the same steps as Prefect's tasks, on workers.
 """
@@ -12,6 +12,7 @@ from typing import TypeVar
 from ivfml.faults import describe
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.network.teaching import Summarised, SummaryJob
 from ivfml.operations.retraining import registering, small_updates
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.operations.retraining.planning import Item, Plan
@@ -38,7 +39,9 @@ class Steps:
     """Why an export could not be checked. Like `checks`, by the export's digest."""
 
     def complete(self) -> list[Retrained]:
-        self._check_exports()
+        self.check_exports(self.plan.checks)
+        if self.plan.needs_the_network:
+            self.make_network()
         self.progress.stage("Training and validating", len(self.plan.due))
         results, due, excused = [], list(self.plan.due), []
         while due:
@@ -73,12 +76,34 @@ class Steps:
 
         return _in_turn(worker.fit_each, jobs)
 
+    def summarise(self, jobs: Mapping[str, SummaryJob]) -> Iterator[tuple[str, Summarised | str]]:
+        """As `check`."""
+        from ivfml.operations.retraining import worker
+
+        return _in_turn(worker.summarise, jobs)
+
+    def make_network(self, *, to_send: bool = False) -> None:
+        """Each clinic's summary, and then what it finds of the others'. Those that the record has are not made again."""
+        teaching, store = self.plan.teaching, self.plan.store
+        self._keep("Summarising clinics", teaching.to_summarise(store, self.checks))
+        self._keep("Leaving each clinic out", teaching.to_validate(store, self.checks, always=to_send))
+        self.plan.present = teaching.settle()
+
+    def _keep(self, stage: str, jobs: Mapping[str, SummaryJob]) -> None:
+        self.progress.stage(stage, len(jobs))
+        for key, found in self.summarise(jobs) if jobs else ():
+            self.progress.step()
+            if isinstance(found, str):
+                self.progress.notice(f"{jobs[key].own.clinic} teaches the other clinics nothing this time. {found}")
+            else:
+                self.plan.teaching.kept.keep(key, found.text)
+
     def register(self, item: Item, fit: FitAnswer) -> Retrained | None:
         return registering.register_result(self.plan, item, fit)
 
-    def _check_exports(self) -> None:
-        self.checks |= {key: each for key, each in self.plan.checks.items() if isinstance(each, ExportCheck)}
-        jobs = {key: each for key, each in self.plan.checks.items() if isinstance(each, CheckJob)}
+    def check_exports(self, checks: Mapping[str, ExportCheck | CheckJob]) -> None:
+        self.checks |= {key: each for key, each in checks.items() if isinstance(each, ExportCheck)}
+        jobs = {key: each for key, each in checks.items() if isinstance(each, CheckJob)}
         self.progress.stage("Checking exports", len(jobs))
         for key, check in self.check(jobs):
             self.progress.step()
@@ -124,7 +149,7 @@ def _batches(jobs: Mapping[str, FitJob], workers: int) -> list[Models]:
     following = (name for name, job in jobs.items() if job.due.step is Step.FOLLOW)
     for _, group in groupby(following, lambda name: jobs[name].own.clinic):
         own = tuple(group)
-        parts = min(math.ceil(workers * sum(sizes[name] for name in own) / sum(sizes.values())), len(own))
+        parts = min(math.ceil(workers * sum(sizes[name] for name in own) / max(sum(sizes.values()), 1)) or 1, len(own))
         batches += [own[part::parts] for part in range(parts)]
     return batches
 
@@ -140,5 +165,5 @@ def _in_turn(work: Callable[[Job], Answer], jobs: Mapping[Key, Job]) -> Iterator
 
 
 def _failed(item: Item, reasons: list[str], *, final: bool) -> FitAnswer:
-    about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage}
+    about = {"clinic": item.clinic, "family": item.family, "lineage": item.lineage.model_copy(update={"network": None})}
     return FitAnswer(result=Result(**about, verdict=Verdict.ERROR, reasons=reasons, final=final))

@@ -17,22 +17,29 @@ from ivfml.level.following import predicts_births
 from ivfml.models.model import Model
 from ivfml.monitoring.clinic import watch_clinic
 from ivfml.monitoring.watch import watch
+from ivfml.network import summarising
+from ivfml.network.summary import network_for
 from ivfml.operations.code import code_version, libraries
 from ivfml.operations.exports import reading
 from ivfml.operations.exports.checking import with_families
 from ivfml.operations.exports.quality import ExportCheck
+from ivfml.operations.network.teaching import Summarised, SummaryJob
 from ivfml.operations.retraining.jobs import CheckJob, FitAnswer, FitJob
 from ivfml.promotion.verdict import Verdict
 from ivfml.registry.entries import Result, Version
+from ivfml.training.by_network import no_history
+from ivfml.training.external import findings
 from ivfml.training.job import Job, Trained
 from ivfml.training.report import Period, TrainingReport
 from ivfml.training.retraining import retrain
 from ivfml.workspace.store import Store, UnavailableError
 
-AnyJob = TypeVar("AnyJob", CheckJob, FitJob)
+AnyJob = TypeVar("AnyJob", CheckJob, SummaryJob, FitJob)
 Answer = TypeVar("Answer")
 Other = TypeVar("Other")
 
+_KEPT = 8
+"""Exports in memory. Each is needed for its summary, for leaving it out and for its fits."""
 _OF_THE_FIT = {"verdict", "reasons", "version", "metrics", "validation_period", "outcomes_until"}
 # A clinic's families come one after another, and are given the very same export.
 _watched = lru_cache(maxsize=1)(watch_clinic)
@@ -93,6 +100,14 @@ def _previous(job: CheckJob) -> Export | None:
         ) from None
 
 
+@_guarded
+def summarise(job: SummaryJob) -> Summarised:
+    export = reading.accepted(job.store, job.own, _KEPT)
+    if job.options is None:
+        return Summarised(text=summarising.summarise(export).model_dump_json())
+    return Summarised(text=findings(export, network_for(job.networks, export.bands), job.options).model_dump_json())
+
+
 def fit_each(jobs: list[FitJob]) -> list[FitAnswer | str]:
     """Each job's answer, or what went wrong with it. A fault that may pass is raised, so that the task is retried."""
     answers: list[FitAnswer | str] = []
@@ -110,17 +125,19 @@ def fit_each(jobs: list[FitJob]) -> list[FitAnswer | str]:
 def fit(job: FitJob) -> FitAnswer:
     against = job.lineage.against
     # Every fit reads the same lenders in turn, so room for one too few would keep none of them.
-    accepted = partial(reading.accepted, kept=job.options.borrowing.clinics + 2)
+    accepted = partial(reading.accepted, kept=max(len(job.lenders) + 2, _KEPT))
 
     @cache
     def lending() -> dict[str, Export]:
         lent = {lender.clinic: _if_readable(accepted, job.store, lender) for lender in job.lenders}
         return {clinic: export for clinic, export in lent.items() if export}
 
+    export = accepted(job.store, job.own) if job.own.export.files else no_history(job.basis.as_of)
     training = Job(
         clinic=job.own.clinic,
         family=job.family,
-        export=accepted(job.store, job.own),
+        export=export,
+        network=network_for(job.networks, export.bands),
         options=job.options,
         lineup=job.lineup,
         policy=job.policy,

@@ -1,11 +1,12 @@
 """Finds the models that may have learnt from rows that have since been erased, retracted or kept from sharing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from ivfml.operations import events
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry.entries import Lineage, Standing
+from ivfml.registry.summaries import Summaries
 from ivfml.workspace.snapshot import Snapshot
 from ivfml.workspace.store import current
 
@@ -17,7 +18,8 @@ def of_champion(marks: Iterable[str]) -> bool:
 
 
 class WithdrawnRows:
-    def __init__(self, workspace: OpenWorkspace, snapshot: Snapshot) -> None:
+    def __init__(self, workspace: OpenWorkspace, snapshot: Snapshot, summaries: Summaries) -> None:
+        self._summaries = summaries
         self._record, self._exports = workspace.record, workspace.in_use(snapshot.exports)
         self._erased, self._names = events.replaced_files(self._record), events.new_names(self._record)
         self._not_lending = {*snapshot.params.opted_out, *events.retired(self._record)}
@@ -31,13 +33,22 @@ class WithdrawnRows:
         for role, version in ((_CHAMPION, standing.champion), (_CHALLENGER, standing.challenger)):
             if version:
                 own, fitted = results[version], results[results[version].updates or version]
-                found = *self._erasures(own.lineage.export), *self._of_fit(fitted.lineage)
-                marks |= {f"{role} {each}" for each in found}
+                marks |= {f"{role} {mark}" for each in (own, fitted) for mark in self._of(each.lineage)}
         return tuple(sorted(marks))
 
-    def _of_fit(self, lineage: Lineage) -> Iterator[str]:
-        yield from self._erasures(" ".join([lineage.export, *lineage.lenders.values()]))
-        for name, lent in lineage.lenders.items():
+    def has_left(self, clinic: str) -> bool:
+        return clinic in self._not_lending
+
+    def _of(self, lineage: Lineage) -> Iterator[str]:
+        yield from self._erasures(lineage.export)
+        taught = self._summaries.taught_by(lineage.network)
+        yield from self.of_others({name: each for name, each in taught.items() if each != lineage.export})
+        yield from self.of_others(lineage.lenders)
+
+    def of_others(self, exports: Mapping[str, str]) -> Iterator[str]:
+        """The marks on other clinics' exports, which are given by their hashes."""
+        for name, lent in exports.items():
+            yield from self._erasures(lent)
             lender = self._names.get(name, name)
             added_again = lender in self._exports and self._exports[lender].hashes.startswith(lent)
             if lender in self._not_lending or (lent in self._retracted and not added_again):
@@ -49,4 +60,5 @@ class WithdrawnRows:
 
     @cached_property
     def _retracted(self) -> set[str]:
-        return {each.hashes for each in events.retracted(self._record, None)}
+        outside = {key for each in events.outside(self._record).values() for key in each.withdrawn}
+        return {each.hashes for each in events.retracted(self._record, None)} | outside
