@@ -28,6 +28,7 @@ from ivfml.promotion.policy import policy_for
 from ivfml.replay.rounds import rounds
 from ivfml.simulate.changes import kinds_of_change
 from ivfml.simulate.clinic import Clinic, History, simulate
+from ivfml.training.external import pool_of
 from ivfml.training.job import Job
 
 BASE = Clinic(patients=5000, first=date(2018, 1, 1))
@@ -64,7 +65,8 @@ def quarterly_jobs(clinic: str, seed: int, family: str, options: Options, lender
     others = {name: history(name, seed) for name in (lending if clinic == "small" else lending[:lenders])}
     for day in QUARTERS[:-1]:
         lent = {name: prepare(other.export(day)) for name, other in others.items()}
-        yield Job(clinic, family, prepare(own.export(day)), options, policy_for(family), network=lent)
+        network = pool_of(lent, [family], options).network(clinic)
+        yield Job(clinic, family, prepare(own.export(day)), options, policy_for(family), network=network)
 
 
 def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int) -> Iterator[dict[str, object]]:

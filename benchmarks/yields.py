@@ -26,6 +26,7 @@ from ivfml.families.cohort import build_cohort, prepare
 from ivfml.families.family import CATEGORY, DATE
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
+from ivfml.training.external import pool_of
 from ivfml.training.job import Job, train
 from ivfml.training.scoring import score
 from ivfml.training.split import split_cohort
@@ -76,10 +77,10 @@ def on_network(folder: Path) -> Iterator[dict[str, object]]:
         }
 
     first, last = read(min(folder.iterdir())), read(max(folder.iterdir()))
+    pool = pool_of(first, FAMILIES, Options())
     for clinic, export in first.items():
         for family in FAMILIES:
-            others = {name: each for name, each in first.items() if name != clinic}
-            job = Job(clinic, family, export, Options(), policy_for(family), network=others)
+            job = Job(clinic, family, export, Options(), policy_for(family), network=pool.network(clinic, export.bands))
             trained, rows = train(job), build_cohort(job.followers.cohort.family, last[clinic], Options()).rows
             found = score(trained.model, rows[rows[DATE] > pd.Timestamp(export.as_of)])[1]
             line = {"Clinic": clinic, "Family": family, "Model": trained.model.candidate}

@@ -15,7 +15,10 @@ from ivfml.families.cohort import Cohort, build_cohort
 from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.families.folds import predictor_of
 from ivfml.models.options import Options
+from ivfml.models.predictors.predictor import Predictor
+from ivfml.network.pooling import Pool
 from ivfml.training.borrowing import alike, borrow, same_woman
+from ivfml.training.external import journey_of, pool_of, unseen
 from ivfml.training.split import LEAST_VALIDATION_ROWS
 from ivfml.validation.assess import assess
 from ivfml.validation.calibration import agreement
@@ -25,12 +28,20 @@ from ivfml.validation.predictions import Predictions
 from ivfml.validation.sections import AGREEMENT_COLUMNS, AGREEMENT_COUNTS, agreement_cells
 
 
-def leave_one_clinic_out(family: str, exports: Mapping[str, Export], options: Options, seed: int) -> list[Exhibit]:
-    """Each clinic's mature rows, scored by a model of the others, and random-effects summaries over clinics."""
+def leave_one_clinic_out(
+    family: str, exports: Mapping[str, Export], options: Options, seed: int, pool: Pool | None = None
+) -> list[Exhibit]:
+    """Each clinic's mature rows, scored by a model of the others, and random-effects summaries over clinics.
+
+    `pool` is of the same exports, for a caller with several families.
+    """
     cohorts = {}
+    if journey_of(catalogue.family(family)):
+        pool = pool or pool_of(exports, (), options)
     for clinic, export in sorted(exports.items()):
         try:
-            cohorts[clinic] = build_cohort(catalogue.family(family), export, options)
+            cohort = build_cohort(catalogue.family(family), export, options)
+            cohorts[clinic] = replace(cohort, network=pool.network(clinic, export.bands) if pool else None)
         except NotApplicableError:
             continue
     with one_thread():
@@ -55,14 +66,12 @@ def _left_out(
     own = cohorts[clinic]
     if len(own.rows) < LEAST_VALIDATION_ROWS:
         return None
-    others = {name: cohort for name, cohort in cohorts.items() if name != clinic and alike(cohort.export, own.export)}
-    network, _ = borrow(own.training(options, seed), others, own.rows[DATE].max(), own.rows, same_woman)
-    if network is None:
-        return None
     family = own.family
     try:
-        predictor = predictor_of((family.pooled or family.candidates[0].fit)(replace(network, network=None)))
+        predictor = _of_the_others(own, cohorts, options, seed)
     except (FitError, NotApplicableError):
+        return None
+    if predictor is None:
         return None
     probabilities = predictor.probabilities(own.rows)
     scored = ~np.isnan(probabilities[:, 0])
@@ -73,3 +82,12 @@ def _left_out(
         assess(Predictions(family.outcome, observed, probabilities[scored], patients), curves=False),
         agreement(event.happened(observed[recent]), event.chance(probabilities[scored][recent]), patients[recent]),
     )
+
+
+def _of_the_others(own: Cohort, cohorts: Mapping[str, Cohort], options: Options, seed: int) -> Predictor | None:
+    """The journey from their summaries or, for a family that has none, a fit to their rows."""
+    if journey_of(own.family):
+        return unseen(own, options) if own.network else None
+    others = {name: each for name, each in cohorts.items() if each is not own and alike(each.export, own.export)}
+    rows, _ = borrow(own.training(options, seed), others, own.rows[DATE].max(), own.rows, same_woman)
+    return predictor_of((own.family.pooled or own.family.candidates[0].fit)(rows)) if rows else None

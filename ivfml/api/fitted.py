@@ -14,7 +14,7 @@ from ivfml.models.ranges import bands_in
 from ivfml.operations.champions import predicting, reviews, serving
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Criterion, Verdict
-from ivfml.public import count, public_metrics
+from ivfml.public import public_metrics
 from ivfml.validation.sections import evidence_sections
 
 
@@ -53,7 +53,7 @@ class ModelReview(Page):
             else f"no. {found.set_aside}".strip(),
             **({"Gate overridden by": found.override} if found.override else {}),
             "Verdict": " ".join([f"{self.verdict.replace('_', ' ')}.", *self.reasons]),
-            "Validated on": f"{count(found.report.evidence.rows)} cycles, {period.first} to {period.last}",
+            "Validated on": found.report.checked_on(f", {period.first} to {period.last}"),
             **headline(self.metrics),
         }
 
@@ -61,7 +61,8 @@ class ModelReview(Page):
     def tables(self) -> dict[str, pd.DataFrame]:
         """The cohorts, the validation and the family's own tables, by name, with counts rounded."""
         own = Section(title="", exhibits=[*self._report.cohorts, *self._report.exhibits])
-        return tables_of([*evidence_sections(self._report.evidence), own])
+        evidence = self._report.evidence
+        return tables_of([*(evidence_sections(evidence) if evidence else ()), own])
 
     def html(self) -> str:
         return reviews.dossier(self._workspace, self.clinic, self.family, self.version)

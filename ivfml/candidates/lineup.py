@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from ivfml.candidates.inputs import check_inputs
-from ivfml.candidates.settings import Lineup, OwnCandidate
+from ivfml.candidates.settings import REPLACED_BY_THE_JOURNEY, Lineup, OwnCandidate
 from ivfml.data.schema import Column
 from ivfml.errors import FitError, IvfmlError, PluginError, UsageError
 from ivfml.families import added_candidates
 from ivfml.families.family import BORROWING, Candidate, Family, Training, Tuned
+from ivfml.families.journey import JOURNEY
 from ivfml.families.published import as_published, recalibrated
 from ivfml.faults import describe
 from ivfml.models.options import Options
@@ -42,7 +43,7 @@ def check_lineup(family: Family, options: Options, lineup: Lineup, columns: Mapp
     names = [*taken, *lineup.own]
     for name in lineup.compete or ():
         # A name that is like no other may be that of a missing plug-in's candidate, which stops this model alone.
-        if name not in names and nearest(name, names):
+        if name not in names and (nearest(name, names) or name in REPLACED_BY_THE_JOURNEY):
             raise UsageError(_no_candidate(family, name, names))
 
 
@@ -57,6 +58,8 @@ def other_names(family: Family, options: Options) -> list[str]:
 
 
 def _no_candidate(family: Family, name: str, names: Sequence[str]) -> str:
+    if name in REPLACED_BY_THE_JOURNEY and JOURNEY in names:
+        return f"compete.{family.name}: `journey` has replaced '{name}'. `ivfml upgrade` changes params.yaml for you."
     return (
         f"compete.{family.name}: there is no candidate '{name}'.{nearest(name, names)} "
         f"The candidates are {', '.join(names)}."

@@ -83,3 +83,7 @@ class Lineup(Frozen):
         """These settings as a run's parameters in MLflow."""
         described = {"candidates": {name: each.description for name, each in self.own.items()}}
         return described | {"compete": ", ".join(self.compete or ["all"])}
+
+
+REPLACED_BY_THE_JOURNEY = ("staged", "pooled", "pooled_recalibrated", "pooled_local")
+"""Candidates that built-in families once had. `ivfml upgrade` takes them out of `compete`."""

@@ -207,14 +207,13 @@ def _show_review(workspace: "OpenWorkspace", found: "Review") -> None:
 
     from ivfml.cli.status_table import verdict
     from ivfml.operations.champions import reviews
-    from ivfml.public import count
     from ivfml.reports.cells import show
 
     report, model = found.report, f"{found.clinic} {found.family}"
     out.print(Text.assemble((f"{model} v{found.version}: ", "bold"), verdict(report.judgement.verdict, found.fate)))
     period = report.validation_period
     which = f"It updates version {report.updates}, which was validated" if report.updates else "Validated"
-    say(f"{report.question} {which} on {count(report.evidence.rows)} cycles, {period.first} to {period.last}.")
+    say(f"{report.question} {which} on {report.checked_on(f', {period.first} to {period.last}')}.")
     drawn = table("Criterion", "Value (interval)", "Limit", "Verdict")
     limit_above = None
     for each in report.judgement.criteria:

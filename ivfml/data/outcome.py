@@ -67,7 +67,8 @@ class Outcome(Frozen):
 
     def mean_change(self, old: Floats, new: Floats) -> float:
         """How far two models' chances lie apart on average, for the event on which they differ most. No number is 0."""
-        return max(float(np.abs(event.chance(np.nan_to_num(old) - np.nan_to_num(new))).mean()) for event in self.events)
+        change = np.nan_to_num(old) - np.nan_to_num(new)
+        return max(float(np.abs(event.chance(change)).sum()) for event in self.events) / max(len(change), 1)
 
     @classmethod
     def counting(cls, name: str, label: str, most: int, events: tuple[Event, ...]) -> Self:

@@ -60,7 +60,7 @@ def with_level(bands: Bands, level: Level | None, outcome: Outcome) -> Bands:
 
 def bands_in(report: str | bytes) -> Bands:
     """From a stored training report. Only the curves are read, so that `predict` starts quickly."""
-    evidence = from_json(report)["evidence"]
+    evidence = from_json(report)["evidence"] or {}
     curves = {
         prefix + event["name"]: event["curves"]["calibration"]
         for prefix, each in (("", evidence), ("second.", evidence.get("second")))

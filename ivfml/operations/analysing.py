@@ -40,6 +40,7 @@ def of_clinic(
 def across_clinics(workspace: OpenWorkspace, families: Sequence[str] = (), folder: Path | None = None) -> Analysis:
     """Leave one clinic out, among the clinics that share."""
     from ivfml.analyses.across_clinics import leave_one_clinic_out
+    from ivfml.training.external import journey_of, pool_of
 
     snapshot = _snapshot(workspace, families)
     params, accepted, facts = snapshot.params, {}, {"Git revision": snapshot.revision}
@@ -51,12 +52,12 @@ def across_clinics(workspace: OpenWorkspace, families: Sequence[str] = (), folde
             facts[f"Left out: {clinic}"] = str(error)
     if len(accepted) < 2:
         raise NotApplicableError("Leaving one clinic out needs accepted exports of at least two clinics that share.")
-    sections = []
+    sections, pool = [], pool_of(accepted, (), params.methods)
     for family in families or [
-        each.name for each in catalogue.loadable() if each.pooled and each.name in params.families
+        each.name for each in catalogue.loadable() if (each.pooled or journey_of(each)) and each.name in params.families
     ]:
         try:
-            exhibits = leave_one_clinic_out(family, accepted, params.methods, params.seed)
+            exhibits = leave_one_clinic_out(family, accepted, params.methods, params.seed, pool)
         except (NotApplicableError, FitError, PluginError) as error:
             exhibits = [Text(name=f"{family}-not-run", title="Not run", note=str(error))]
         sections.append(Section(title=family, exhibits=exhibits))

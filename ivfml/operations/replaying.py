@@ -1,7 +1,7 @@
 """Replaying a clinic's past retrainings. It starts no server, and writes only its page."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -16,6 +16,8 @@ from ivfml.data.threads import one_thread
 from ivfml.errors import IvfmlError, UsageError
 from ivfml.exhibits import Cell, Section, Table, Text
 from ivfml.families import catalogue
+from ivfml.models.options import Options
+from ivfml.network.summary import Network
 from ivfml.operations.analysing import Analysis, written
 from ivfml.operations.exports import reading
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
@@ -23,6 +25,7 @@ from ivfml.operations.retraining.candidate_checks import check_candidates
 from ivfml.replay.comparison import PERIOD_COLUMNS, SUMMARY_COLUMNS, compare, exhibits
 from ivfml.replay.hiding import export_on
 from ivfml.replay.rounds import rounds
+from ivfml.training.external import pool_of
 from ivfml.training.job import Job
 from ivfml.training.lenders import choose_lenders
 from ivfml.workspace.params import Params
@@ -62,11 +65,12 @@ def replay(
     export = _export(workspace, snapshot, clinic)
     days = _days(export, every, start)
 
-    sizes = {name: each.size for name, each in snapshot.exports.items() if params.clinic(name).share}
-    lent = {}
-    for lender in choose_lenders(clinic, sizes, params.methods_at(clinic)):
+    options, others = params.methods_at(clinic), {}
+    sizes = {name: each.size for name, each in workspace.in_use(snapshot.exports).items() if params.clinic(name).share}
+    for name in sorted(sizes.keys() - {clinic}) if options.borrowing.clinics else ():
         with suppress(IvfmlError):
-            lent[lender] = _export(workspace, snapshot, lender)
+            others[name] = _export(workspace, snapshot, name)
+    lent = {name: others[name] for name in choose_lenders(clinic, sizes, options) if name in others}
     jobs = [
         Job(
             clinic,
@@ -75,14 +79,18 @@ def replay(
             params.methods_at(clinic, family),
             params.policy_at(clinic, family),
             params.seed,
-            lenders=lent,
+            lenders={} if family in catalogue.BUILT_IN else lent,
             lineup=params.lineup_at(clinic, family),
         )
         for family in families
     ]
     # Without max_nbytes=None, joblib would pass the patients' rows through temporary files.
     parallel = Parallel(max(1, min(len(jobs), workspace.services.workers or cpu_count())), max_nbytes=None)
-    sections = parallel(delayed(_section)(job, days) for job in jobs)
+    # The network of each year's first retraining serves that year: it changes slowly, and costs a fit at every clinic.
+    yearly = list({day.year: day for day in reversed(days)}.values()) if others else []
+    taught = parallel(delayed(_network_on)(day, others, export.bands, families, options) for day in yearly)
+    networks = {day.year: each for day, each in zip(yearly, taught, strict=True)}
+    sections = parallel(delayed(_section)(job, days, networks) for job in jobs)
 
     facts = {"Export as of": str(export.as_of), "Retrainings": f"{len(days)}, {every} month(s) apart, from {days[0]}"}
     analysis = written(folder or workspace.reports / clinic / "replay", f"Replay of {clinic}", sections, facts)
@@ -116,9 +124,19 @@ def _days(export: Export, every: int, start: date | None) -> list[date]:
     return days
 
 
-def _section(job: Job, days: Sequence[date]) -> Section:
+def _network_on(
+    day: date, others: Mapping[str, Export], banded: Iterable[str], families: Sequence[str], options: Options
+) -> Network | None:
+    with one_thread(), warnings.catch_warnings(action="ignore"):
+        return pool_of(_on(others, day), families, options).network("", banded)
+
+
+def _section(job: Job, days: Sequence[date], networks: Mapping[int, Network | None]) -> Section:
     title = catalogue.title(job.family)
-    jobs = (replace(job, export=export_on(job.export, day), lenders=_on(job.lenders, day)) for day in days)
+    jobs = (
+        replace(job, export=export_on(job.export, day), network=networks.get(day.year), lenders=_on(job.lenders, day))
+        for day in days
+    )
     try:
         with one_thread(), warnings.catch_warnings(action="ignore"):
             # Patients were told numbers in a marked period too.

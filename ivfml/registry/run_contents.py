@@ -55,7 +55,7 @@ def tables(report: TrainingReport) -> dict[str, bytes]:
 def datasets(version: Version, report: TrainingReport) -> list[DatasetInput]:
     """The export, by reference. A single file's digest is the MD5 by which DVC keeps it."""
     result, hashes = version.result, version.result.lineage.export
-    digest = hashlib.md5(hashes.encode(), usedforsecurity=False).hexdigest() if " " in hashes else hashes
+    digest = hashlib.md5(hashes.encode(), usedforsecurity=False).hexdigest() if len(hashes.split()) != 1 else hashes
     source = json.dumps({"uri": f"exports/{result.clinic}", "revision": result.lineage.revision, "md5": hashes.split()})
     profile = json.dumps({"num_rows": rounded(report.flow.rows_in), "as_of": str(result.as_of)})
     export = Dataset(result.clinic, digest, "local", source, profile=profile)

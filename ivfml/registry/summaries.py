@@ -1,4 +1,4 @@
-"""Clinics' summaries in the promotion record, and the networks that were made of them. Each is kept once, by its key."""
+"""Clinics' summaries in the promotion record, and the networks that were made of them. Each is kept by its key."""
 
 import hashlib
 from dataclasses import dataclass, field

@@ -26,7 +26,9 @@ def model_card(report: PublicReport, model: Model, lineage: Mapping[str, str]) -
         f"Method: {found.chosen.label}",
         f"Inputs: {', '.join(each.column.name for each in model.inputs)}",
         f"Training: {count(report.flow.training)} rows, {period(report.training_period)}",
-        f"Validation: {count(report.flow.validation)} rows{whose}, {period(report.validation_period)}",
+        f"Validation: {count(report.flow.validation)} rows{whose}, {period(report.validation_period)}"
+        if report.evidence
+        else f"Validation: {report.checked_on()}",
         f"Export as of {day(report.as_of)}",
     ]
     parts = [

@@ -8,7 +8,6 @@ from ivfml.exhibits import Cell, Exhibit, Section, Table, Text
 from ivfml.families import catalogue
 from ivfml.models.inputs import Input
 from ivfml.models.model import Model
-from ivfml.public import count
 from ivfml.reports.page import distinct, environment, words
 from ivfml.reports.tripod import tripod_exhibits
 from ivfml.reports.verdict import summarise
@@ -44,7 +43,7 @@ def render_dossier(
         *([Section(title="Current level", exhibits=[*report.level, *_refit(report)])] if report.level else []),
         Section(title="Flow of rows", exhibits=[_flow(report)]),
         Section(title="Cohorts", exhibits=report.cohorts),
-        *evidence_sections(report.evidence),
+        *(evidence_sections(report.evidence) if report.evidence else ()),
         Section(title="Candidates", exhibits=_candidates(report)),
         Section(title="The model in detail", exhibits=details),
         Section(title="Other clinics", exhibits=[*_borrowing(report), *other_clinics]),
@@ -159,13 +158,12 @@ def _candidates(report: PublicReport) -> list[Exhibit]:
 
 def _borrowing(report: PublicReport) -> list[Exhibit]:
     # A clinic's users read its dossier, so other clinics are not named.
-    lenders = len(report.borrowed_from)
-    lent = (
-        f"Training could borrow rows from {lenders} other clinic{'s' if lenders > 1 else ''}."
-        if lenders
-        else "No other clinic's rows went into this model."
-    )
-    validated = f"All {count(report.evidence.rows)} validation cycles are this clinic's own."
-    return [
-        Text(name="borrowing", title="Borrowing", note=f"{lent} {validated} It is not validated for use elsewhere.")
-    ]
+    learnt = "No other clinic's results went into this model."
+    if lenders := len(report.borrowed_from):
+        learnt = f"Training could borrow rows from {lenders} other clinic{'s' * (lenders > 1)}."
+    elif others := report.taught_by:
+        learnt = (
+            f"It learnt from the summaries of {others} other clinic{'s' * (others > 1)}, and saw none of their rows."
+        )
+    note = f"{learnt} It was validated on {report.checked_on(' of this clinic')}, and is for this clinic alone."
+    return [Text(name="borrowing", title="What it owes to other clinics", note=note)]

@@ -41,7 +41,7 @@ class VerdictSummary:
 
 def summarise(report: PublicReport) -> VerdictSummary:
     champion = {found.name: found for found in report.champion.judgement.criteria} if report.champion else {}
-    control = _control(report.evidence)
+    control = _control(report.evidence) if report.evidence and not report.judgement.other_clinics else {}
 
     def line(criterion: Criterion) -> Line:
         if criterion.withheld:
@@ -63,6 +63,12 @@ def summarise(report: PublicReport) -> VerdictSummary:
 
 
 def _passed(report: PublicReport) -> str:
+    if report.evidence is None or report.judgement.other_clinics:
+        return (
+            f"The clinic's own later patients are too few to settle it. At {report.judgement.other_clinics} other "
+            "clinics that it had not seen, the model predicted better than the simple control and was about right on "
+            "average. Nothing in this clinic's own results so far speaks clearly against that."
+        )
     unseen = "patients" if report.has_patient_ids else "cycles"
     count, event = report.evidence.count, report.evidence.main.label
     right = f"mean number of {count.label} and its ranges were" if count else f"chance of {event} was"

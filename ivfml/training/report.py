@@ -9,7 +9,7 @@ from ivfml.exhibits import Exhibit
 from ivfml.frozen import Frozen
 from ivfml.promotion.level_findings import Gap
 from ivfml.promotion.verdict import Judgement, Succession
-from ivfml.public import Count, Figures, public
+from ivfml.public import Count, Figures, count, public
 from ivfml.training.cadence import Method
 from ivfml.validation.evidence import Evidence, ModelComparison, PublicEvidence
 
@@ -98,6 +98,12 @@ class TrainingReport(Frozen):
     """Whether patients could be counted, and those of validation kept out of training."""
 
     _migrated = model_validator(mode="before")(earlier_formats.report)
+
+    def checked_on(self, period: str = "") -> str:
+        """Whose patients the gate saw. `period` follows the clinic's own cycles, as in "1,200 cycles of 2025"."""
+        own = [f"{count(self.evidence.rows)} cycles{period}"] if self.evidence else []
+        others = self.judgement.other_clinics
+        return ", and ".join([*own, *[f"the patients of {others} other clinics"] * bool(others)])
 
     def public(self) -> "PublicReport":
         return PublicReport.model_construct(**dict(public(self)))

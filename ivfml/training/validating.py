@@ -8,6 +8,7 @@ import pandas as pd
 from ivfml.data.outcome import BABIES
 from ivfml.errors import FitError
 from ivfml.families.cohort import Cohort
+from ivfml.families.control import age_control
 from ivfml.families.family import PATIENT, RateLimit, Training
 from ivfml.families.folds import predictor_of
 from ivfml.journey.predictor import JourneyAnswer
@@ -136,7 +137,7 @@ def freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         blanks=blanks_for(predictor, training),
         pairs=describe_pairs(inputs, training.cycles) if len(training.rows) else (),
         predictor=predictor,
-        control=predictor_of(family.control.fit(training)),
+        control=predictor_of((family.control if len(split.validation) else age_control()).fit(training)),
         trained_until=split.until.date(),
         validated_until=split.last.date(),
         later_transfers=learn_later_transfers(training, predictor) if family.outcome == BABIES else LaterTransfers(),

@@ -90,6 +90,7 @@ class Prediction(BaseModel):
     flags: str = Field(description="Cautions that go with the number, separated by `; `.")
     flag_codes: str = Field(description="The same as codes, each with its fields, such as `blank:amh`.")
     outcomes_until: date = Field(description="The date of the latest outcomes that the figure rests on.")
+    basis: str = Field(description="`clinic`, or `network` while the evidence is mostly other clinics'.")
     read_as: str = Field(description="Each measurement as it was read, in the model's unit.")
 
 

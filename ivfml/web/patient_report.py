@@ -30,9 +30,8 @@ class ReportPart:
     @property
     def donor_cycles(self) -> int:
         """The cycles with donor eggs on which the gate checked the model."""
-        return sum(
-            each.agreement.rows for each in self.report.evidence.main.subgroups if each.label == DONOR_EGGS.reason
-        )
+        groups = self.report.evidence.main.subgroups if self.report.evidence else ()
+        return sum(each.agreement.rows for each in groups if each.label == DONOR_EGGS.reason)
 
 
 def part(champion: Champion, report: TrainingReport, units: Mapping[str, str]) -> ReportPart:

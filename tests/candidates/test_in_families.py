@@ -4,7 +4,7 @@ import pytest
 
 from ivfml.candidates.settings import Lineup
 from ivfml.data.patients import patients_from
-from ivfml.errors import FitError, NotApplicableError, PluginError
+from ivfml.errors import FitError, PluginError
 from ivfml.families import catalogue
 from ivfml.families.answers import answer
 from ivfml.models.model import Model
@@ -55,7 +55,7 @@ def test_it_is_chosen_stored_and_answers_all_that_the_family_does(history, famil
     ("compete", "error", "why"),
     [
         ("broken", FitError, "broken: regression on .* infinite"),
-        ("pooled", NotApplicableError, "no other clinic lends"),
+        ("pooled", PluginError, "`ivfml upgrade` changes"),
         ("absent", PluginError, "no candidate 'absent'"),
     ],
 )

@@ -64,7 +64,7 @@ def test_a_mistake_in_a_candidate_is_named(candidate, message):
     [
         ("multi_cycle", "candidates: {multicycle: {mine: {formula: age}}}", "Did you mean 'multi_cycle'"),
         ("multi_cycle", "candidates: {multi_cycle: {My model: {formula: age}}}", "lower-case"),
-        ("multi_cycle", "candidates: {multi_cycle: {pooled: {formula: age}}}", "already has a candidate"),
+        ("multi_cycle", "candidates: {multi_cycle: {journey: {formula: age}}}", "already has a candidate"),
         ("multi_cycle", "compete: {multi_cycle: [penalized]}", "Did you mean 'penalised'"),
         ("multi_cycle", "compete: {multi_cycle: []}", "at least 1"),
         ("transfer", "candidates: {transfer: {mine: {formula: bmi}}}", "its inputs are cycle_type"),

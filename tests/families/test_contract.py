@@ -14,7 +14,7 @@ from ivfml.data.patients import patients_from
 from ivfml.data.schema import Moment
 from ivfml.errors import WorkspaceError
 from ivfml.families import catalogue
-from ivfml.families.cohort import build_cohort, prepare
+from ivfml.families.cohort import build_cohort
 from ivfml.families.family import CATEGORY, DATE
 from ivfml.families.journey import JOURNEY
 from ivfml.journey.model import Level
@@ -25,6 +25,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.as_known import as_validated
+from ivfml.training.external import pool_of
 from ivfml.training.job import Job, train
 from ivfml.training.report import TrainingReport
 from ivfml.training.split import split_cohort
@@ -40,7 +41,7 @@ def history():
 
 @cache
 def network():
-    return {"other": prepare(simulate(Clinic("other", 1200), seed=6).export())}
+    return pool_of({"other": simulate(Clinic("other", 1200), seed=6).export()}, (), OPTIONS).network("own")
 
 
 def run(family, export):

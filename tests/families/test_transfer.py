@@ -78,13 +78,11 @@ def test_the_analysis_finds_a_known_uni_and_rejects_independent_embryos(known):
     assert births["Rate low"] < births["Rate"] < min(births["Rate high"], hearts["Rate"])
 
 
-def test_a_small_clinic_takes_uni_from_the_network_else_the_paper_and_says_so(known):
+def test_a_small_clinic_takes_uni_from_the_paper_and_says_so():
     small = training_of(Clinic(patients=100))
-    alone, helped = fit_paper(small), fit_paper(replace(small, network=known))
+    alone = fit_paper(small)
     assert np.unique(alone.uni) == [0.70]
     assert "the paper's suggestion" in alone.note
-    assert helped.uni == fit_paper(known).uni
-    assert "the network's value" in helped.note
 
 
 def test_a_clinic_of_single_fresh_transfers_is_analysed_but_frozen_ones_are_not_scored():

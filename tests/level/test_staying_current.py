@@ -65,7 +65,7 @@ def test_a_validation_period_that_holds_the_fall_still_gives_a_model():
 
 
 def test_a_champion_that_stays_is_moved_to_the_new_level():
-    lineup = Lineup(compete=("pooled",))
+    lineup = Lineup(compete=("absent",))
     done = again("multi_cycle", history().export(AFTER), lineup=lineup)
     assert (done.challenger, done.succession.suspend, done.update.report.updates) == (None, False, 1)
     assert done.update.model.predictor == first("multi_cycle").model.predictor
@@ -91,13 +91,13 @@ def instead(**clinic):
 
 
 def test_a_true_halving_is_followed_unaided():
-    done = again("multi_cycle", history().export(AFTER), lineup=Lineup(compete=("pooled",)))
+    done = again("multi_cycle", history().export(AFTER), lineup=Lineup(compete=("absent",)))
     assert done.succession.replaces_at_once
 
 
 @pytest.mark.parametrize("step", [-2.6, -8])
 def test_a_fall_too_large_to_believe_waits_for_a_reviewer_once(step):
-    export, lineup = instead(steps=((CHANGE, step),)), Lineup(compete=("pooled",))
+    export, lineup = instead(steps=((CHANGE, step),)), Lineup(compete=("absent",))
     done = again("multi_cycle", export, lineup=lineup)
     assert (done.succession.wait, done.succession.suspend) == (True, True)
     approved = again("multi_cycle", export, model=done.successor.model, lineup=lineup)

@@ -157,14 +157,13 @@ def test_after_an_erasure_a_model_that_never_saw_her_serves(network, position):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["erase", "opt out", "retire", "retract"])
-def test_what_a_lender_withdraws_leaves_the_models_that_borrowed_it(network, how):
+def test_what_a_clinic_withdraws_leaves_the_models_that_it_taught(network, how):
     root, api = network.root, Workspace.open(network.root)
-    pooled = PARAMS.replace(", oocyte_yield", "") + "compete: {multi_cycle: [pooled_local]}\n"
-    (root / "params.yaml").write_text(pooled)
+    (root / "params.yaml").write_text(PARAMS.replace(", oocyte_yield", ""))
     add(root, "other", table("other", MONTH), MONTH)
-    borrowed = retrain(network, clinics=("own",))[BIRTHS].champion
+    borrowed = retrain(network, clinics=("own",), refresh=True)[BIRTHS].champion
     before = serving.champion(network, *BIRTHS).model
-    assert before.candidate == "pooled_local"
+    assert before.candidate == "journey"
     if how == "erase":
         api.erase("other", table("other", MONTH)["patient_id"].iloc[0], reason="Consent")
     elif how == "opt out":

@@ -133,8 +133,9 @@ def test_a_new_export_retrains_its_own_clinic_unless_a_refresh_is_asked_for(netw
 def test_a_clinic_that_opts_out_is_taken_out_of_the_others_training(network):
     (network.root / "params.yaml").write_text(PARAMS + "clinics: {harbour: {share: false}}")
     changes.commit_settings(network.root)
-    lenders = {item.clinic: [lender.clinic for lender in item.lenders] for item in Plan(network, Request()).due}
-    assert lenders == {"harbour": ["meadow"], "meadow": []}
+    plan = Plan(network, Request())
+    assert [each.clinic for each in plan.teaching.sharing] == ["meadow"]
+    assert {item.clinic: item.lineage.network for item in plan.due} == {"harbour": None, "meadow": ""}
 
 
 @pytest.mark.slow

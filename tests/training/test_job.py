@@ -14,12 +14,14 @@ from ivfml.errors import FitError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import IMMATURE, LOST, build_cohort
 from ivfml.families.family import CATEGORY, DATE
+from ivfml.families.regression import PENALISED, pooled_regression
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.borrowing import borrow, lenders
 from ivfml.training.champion import unseen_by
+from ivfml.training.external import pool_of
 from ivfml.training.job import Job, train
 from ivfml.training.split import TooFewRowsError, split_cohort
 from tests.families.rivals import rivals
@@ -103,13 +105,14 @@ def test_single_transfers_alone_cannot_feed_the_embryo_uterus_model():
 
 
 def test_a_clinic_without_signal_gets_no_pass():
-    report = train(job("multi_cycle", history(signal=False).export(), network={"a": history(seed=2).export()})).report
+    network = pool_of({"a": history(seed=2).export()}, (), OPTIONS).network("own")
+    report = train(job("multi_cycle", history(signal=False).export(), network=network)).report
     assert report.judgement.verdict is not Verdict.PASS
 
 
 def test_borrowed_rows_hold_neither_the_validation_period_nor_its_patients():
     own = history().export()
-    cohort = build_cohort(catalogue.family("multi_cycle"), own, OPTIONS)
+    cohort = build_cohort(replace(catalogue.family("multi_cycle"), pooled=pooled_regression), own, OPTIONS)
     split = split_cohort(cohort, OPTIONS, 0)
     # The same patients, treated elsewhere three years earlier.
     back = {name: own.cycles[name] - pd.DateOffset(years=3) for name in ("cycle_date", "transfer_date")}
@@ -126,9 +129,11 @@ def test_borrowed_rows_hold_neither_the_validation_period_nor_its_patients():
     assert unseen_by(champion, cohort, others).empty
 
 
-def test_a_small_clinic_borrows():
-    network = {"large": history().export()}
-    assert train(job("live_birth", history(350, seed=3).export(), network=network)).model.candidate.startswith("pooled")
+def test_a_family_that_pools_rows_gains_the_borrowing_candidates(monkeypatch):
+    family = replace(catalogue.family("live_birth"), candidates=(PENALISED,), pooled=pooled_regression)
+    monkeypatch.setattr(catalogue, "family", lambda name: family)
+    small = job("live_birth", history(350, seed=3).export(), lenders={"large": history().export()})
+    assert train(small).model.candidate.startswith("pooled")
 
 
 def test_leaving_one_clinic_out_summarises_every_clinic():

@@ -83,7 +83,7 @@ class Steps:
         return _in_turn(worker.summarise, jobs)
 
     def make_network(self, *, to_send: bool = False) -> None:
-        """Each clinic's summary, and then what it finds of the others'. Those that the record has are not made again."""
+        """Each clinic's summary, and then what it finds of the others'. The record's are not made again."""
         teaching, store = self.plan.teaching, self.plan.store
         self._keep("Summarising clinics", teaching.to_summarise(store, self.checks))
         self._keep("Leaving each clinic out", teaching.to_validate(store, self.checks, always=to_send))

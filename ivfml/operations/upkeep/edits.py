@@ -6,8 +6,10 @@ from pathlib import Path
 
 import yaml
 
+from ivfml.candidates.settings import REPLACED_BY_THE_JOURNEY
 from ivfml.data.schema import DETAIL
 from ivfml.errors import UsageError
+from ivfml.families.catalogue import BUILT_IN
 from ivfml.settings_errors import load_yaml
 from ivfml.workspace import folder, git, params
 from ivfml.workspace.manifest import is_layout
@@ -87,11 +89,21 @@ def _columns_now_native(files: Files) -> None:
             )
 
 
+def _journey_competes(files: Files) -> None:
+    for keys, names in files.settings("compete", "*"):
+        listed = names if keys[-1] in BUILT_IN and isinstance(names, list) else []
+        if gone := [name for name in listed if name in REPLACED_BY_THE_JOURNEY]:
+            now = list(dict.fromkeys("journey" if name in gone else name for name in listed))
+            told = f"put journey in {'.'.join(keys)}, in place of {', '.join(gone)}, which it has replaced."
+            files.change(params.FILE, with_list, keys, now, told=told)
+
+
 EDITS: list[tuple[int | None, Callable[[Files], None]]] = [
     (2, _replacement_alpha),
     (2, _yield_families),
     (2, _stage_always_runs),
     (None, _columns_now_native),
+    (None, _journey_competes),
 ]
 """Each with the format that first called for it. None is for one that mends what no later release accepts."""
 
