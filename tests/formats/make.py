@@ -21,6 +21,7 @@ from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training import job
+from ivfml.training.external import pool_of
 
 HERE = Path(__file__).parent
 FIRST, SECOND = date(2024, 6, 30), date(2026, 6, 30)
@@ -53,7 +54,7 @@ def make_models(folder):
             (history if family in catalogue.usual() else testing).export(),
             Options(folds=2),
             policy_for(family, {}, {}),
-            network={"lakeside": lender.export()},
+            network=pool_of({"lakeside": lender.export()}, (), Options()).network("harbour"),
             lineup=Lineup(own=OWN if family == "multi_cycle" else {}),
         )
         with patch.object(job, "choose", wraps=job.choose) as choose:

@@ -96,7 +96,8 @@ def watch_champions(
             if clinic not in read:
                 read = {clinic: reading.current(workspace, snapshot.exports[clinic])}
             stored = workspace.version(clinic, family, version)
-            networks = teaching.networks(stored.result.lineage.network, exports[clinic].first_name)
+            keys = (each.lineage.network for each in (*workspace.record.results(clinic, family), stored.result))
+            networks = teaching.networks(next((key for key in keys if key is not None), ""), exports[clinic].first_name)
             model, network = Model.from_json(stored.model), network_for(networks, read[clinic].bands)
             policy, options = snapshot.params.policy_at(clinic, family), snapshot.params.methods_at(clinic, family)
             with one_thread():
