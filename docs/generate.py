@@ -1,7 +1,6 @@
 """Write the reference pages that are made from the code: `python docs/generate.py`."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -44,38 +43,36 @@ def leaves(group: Any, path: str = "ivfml") -> Iterator[tuple[str, Any]]:
             yield f"{path} {name}", command
 
 
-def _parameter(parameter: Any) -> list[str]:
-    if parameter.param_type_name == "argument":
-        name = parameter.metavar or parameter.name.upper()
-    elif parameter.is_flag:
-        name = " / ".join([*parameter.opts, *parameter.secondary_opts])
-    else:
-        kind = parameter.display_type(typer.Context(CLI)).replace("%Y-%m", "YYYY-MM").replace("%d", "DD")
-        kind = re.sub(r"list\[(.*)]", r"\1", kind).replace("Path", "path")
-        name = f"{parameter.opts[0]} {parameter.metavar or kind}{'...' if parameter.multiple else ''}"
-    if parameter.required:
-        default = "required"
-    elif isinstance(parameter.show_default, str):
-        default = parameter.show_default
-    else:
-        default = "" if parameter.default is False or parameter.default in (None, "") else f"`{parameter.default}`"
-    return [f"`{name}`", default, parameter.help or ""]
+def _command(name: str, command: Any) -> str:
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    options = [each for each in command.params if each not in arguments and each.opts != ["--json"]]
+    words = [
+        name,
+        *map(_argument, arguments),
+        *(f"{each.opts[0]} VALUE" for each in options if each.required),
+    ]
+    others = codes(flag for each in options if not each.required for flag in (*each.opts, *each.secondary_opts))
+    return f"- `{' '.join(words)}`: {command.help}" + (others and f" ({others})")
+
+
+def _argument(argument: Any) -> str:
+    name = (argument.metavar or argument.name.upper()).strip("[]")
+    return name if argument.required else f"[{name}]"
 
 
 def commands() -> Iterator[str]:
     found = dict(leaves(CLI))
+    without_json = (name for name, command in found.items() if ["--json"] not in [each.opts for each in command.params])
     yield "# Commands"
     yield (
-        "Commands act on the [workspace](workspace.md) that holds the current folder. "
-        "That page also gives the [exit statuses and the JSON](workspace.md#exit-status-and-json). "
-        "An option that ends in `...` may be repeated."
+        "Commands act on the [workspace](workspace.md) that holds the current folder. Each is listed with its further "
+        "options in brackets, and its `--help` explains them and gives their defaults."
     )
-    yield " · ".join(f"[{name.removeprefix('ivfml ')}](#{name.replace(' ', '-')})" for name in found)
-    for name, command in found.items():
-        yield f"## `{name}`"
-        yield command.help
-        if command.params:
-            yield table(["Argument or option", "Default", "Meaning"], map(_parameter, command.params))
+    yield "\n".join(_command(name, command) for name, command in found.items())
+    yield (
+        "Every command also takes [`--json`](workspace.md#exit-status-and-json), except "
+        f"{codes(name.removeprefix('ivfml ') for name in without_json)}."
+    )
 
 
 def _default(value: object) -> str:
@@ -124,9 +121,11 @@ def settings() -> Iterator[str]:
     yield table(header, _keys(OwnCandidate))
     yield "## `compete`"
     yield "A family's list may name your own candidates, those of plug-ins, and these."
-    built_in = [family for family in catalogue.names() if family in catalogue.BUILT_IN]
-    names = ([f"`{family}`", codes(other_names(catalogue.family(family), Options()))] for family in built_in)
-    yield table(["Family", "Candidates"], names)
+    sharing: dict[str, list[str]] = {}
+    for family in catalogue.names():
+        if family in catalogue.BUILT_IN:
+            sharing.setdefault(codes(other_names(catalogue.family(family), Options())), []).append(family)
+    yield table(["Family", "Candidates"], ([codes(families), names] for names, families in sharing.items()))
     yield "## `clinics`"
     yield "Each key goes under a clinic's name. See [A clinic's settings](workspace.md#a-clinics-settings)."
     yield table(header, _keys(ClinicParams))
@@ -140,11 +139,11 @@ def _column(column: Column) -> list[str]:
     if column.kind is Kind.GRADE:
         name, label = f"{name} to `{GRADES[-1]}`", "Grade of each embryo"
     if column.high is not None:
-        values = f"{column.low:,.0f} to {column.high:,.0f} {column.unit}".strip()
+        values = f"{column.kind}, {column.low:,.0f} to {column.high:,.0f} {column.unit}".strip()
     else:
         plain = {Kind.FLAG: "yes or no", Kind.GRADE: "Gardner (`4AB`), `good`, `fair`, `poor`"}
-        values = codes(column.codes) or plain.get(column.kind, "")
-    return [name + (" (required)" if column.required else ""), label, column.kind, values]
+        values = codes(column.codes) or plain.get(column.kind, column.kind)
+    return [name + (" (required)" if column.required else ""), label, values]
 
 
 def columns() -> Iterator[str]:
@@ -156,7 +155,7 @@ def columns() -> Iterator[str]:
     for moment in Moment:
         yield f"## {moment.replace('_', ' ').capitalize()}"
         shown = (column for column in COLUMNS.values() if column.moment is moment and column.name not in GRADES[1:])
-        yield table(["Column", "Holds", "Type", "Possible values"], map(_column, shown))
+        yield table(["Column", "Holds", "Values"], map(_column, shown))
     yield "## The list of embryos"
     yield (
         "`embryo_list` stands on a retrieval's row, and lists its embryos with semicolons or commas between them: "
