@@ -1,4 +1,7 @@
-"""scikit-learn's trees, stored as a Treelite checkpoint. Predicting needs neither scikit-learn nor a pickle."""
+"""scikit-learn's trees, stored as a Treelite checkpoint. Predicting needs neither scikit-learn nor a pickle.
+
+Treelite promises that later releases read its checkpoints. ONNX is not used, as its runtime sends telemetry by default.
+"""
 
 import base64
 import zlib
