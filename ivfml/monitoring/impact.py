@@ -146,4 +146,4 @@ def _changed_stages(old: Model, new: Model, rows: pd.DataFrame) -> Iterator[Why]
         moves[name] = way * (mean(was.by(was.journey.model_copy(update={"stages": stages}))) - base)
     if changed := [f"“{design.label}”" for name, design in STAGES.items() if moves.get(name, 0) > notable / 2]:
         effect = "raises" if way > 0 else "lowers"
-        yield Why(cause=Cause.CHANGED_STAGE, text=f"A change in {' and '.join(changed)} {effect} the figure.")
+        yield Why(cause=Cause.CHANGED_STAGE, text=f"A new estimate of {' and '.join(changed)} {effect} the figure.")

@@ -63,7 +63,8 @@ class Case:
     @property
     def may_update_unaided(self) -> bool:
         allowed = self.policy.approval_required and self.policy.small_change is not None
-        return allowed and self.champion is not None and not (self.lapsed or self.contradicted)
+        refit_failed = self.challenger is not None and self.challenger.verdict is Verdict.FAIL
+        return allowed and self.champion is not None and not (self.lapsed or self.contradicted or refit_failed)
 
     @property
     def comparable(self) -> bool:

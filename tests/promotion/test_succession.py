@@ -42,6 +42,7 @@ def test_whatever_was_found_nothing_unproven_serves_and_nothing_wrong_stays():
         assert not found.follow or (case.new_level and case.champion is not FAIL)
         assert not (found.replaces_at_once and case.policy.approval_required)
         if found.unless_small:
+            assert case.challenger is not FAIL
             assert (found.wait, found.suspend, case.champion, case.policy.small_change) == (True, False, PASS, 0.02)
         if case.stale:
             assert (found.promote, found.follow, found.suspend) == (False, False, False)

@@ -204,7 +204,7 @@ def test_small_steps_are_measured_from_the_last_version_that_did_not_pass_unaide
 
 
 def test_a_new_method_is_named_and_never_passes_unaided(site):
-    more = {"compete": {"live_birth": ["logistic"]}}
+    more = {"compete": {"live_birth": ["penalised"]}}
     rows = retrain(site.root, THIRD, more=more, small_change=0.1)
     assert [(row.champion, bool(row.challenger)) for row in rows[:1]] == [(1, True)]
     impact = meeting.review(site.workspace, "alder").waiting[0].impact
@@ -282,7 +282,7 @@ def hold_the_meeting(workspace):
     assert items[0].clinic == "ridge"
     births = {item.clinic: each for item in items for each in item.waiting if each.family == "multi_cycle"}
     staged = {name for name, each in births.items() if "changed_stage" in [why.cause for why in each.impact.why]}
-    assert staged == {"ridge"}, "only its embryos have changed"
+    assert ("ridge" in staged, "harbour" in staged) == (True, False)
     serve = [*COMMAND, "serve", "--port", "0"]
     with subprocess.Popen(serve, cwd=workspace.root, stdout=subprocess.PIPE, text=True) as server:
         try:

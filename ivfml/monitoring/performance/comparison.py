@@ -138,6 +138,8 @@ def _chart(outcome: Compared, rows: list[ClinicResult], funnel: Funnel) -> Chart
     if rest := [each for each in drawn if each not in named]:
         _, expected, ratios = zip(*rest, strict=True)
         series.append(Series(label="Inside the funnel", style="points", x=list(expected), y=list(ratios)))
+    # The highest is named first, and so gets the line above it.
+    named.sort(key=lambda each: -each[2])
     series += [Series(label=row.clinic, style="named", x=[at], y=[up]) for row, at, up in named]
     return Chart(
         name=f"{outcome.name}-funnel",
