@@ -12,5 +12,11 @@ collect_seldom()
 pytest_plugins = ["tests.platform.workspaces"]
 
 
+def pytest_itemcollected(item):
+    """A test of the pages is slow if it needs them served, as the browser does."""
+    if item.path.parent.name == "web" and {"server", "team"} & {*item.fixturenames}:
+        item.add_marker("slow")
+
+
 def pytest_collection_finish():
     gc.freeze()

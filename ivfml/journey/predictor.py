@@ -46,9 +46,6 @@ class JourneyAnswer(ArrayPredictor):
     def columns(self) -> frozenset[str]:
         scores = [score for stage in self.journey.stages.values() for score in stage.scores.values()]
         read = {name for score in scores for term in score.terms if term.known_by(self.moment) for name in term.columns}
-        if self.question is not Question.TRANSFER:
-            # The other questions start from a retrieval, and the chain itself says which transfers are frozen.
-            read.discard("cycle_type")
         if GRADES[0] in read:
             read |= {*GRADES}
         if self.question in _AT_A_TRANSFER:

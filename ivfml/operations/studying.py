@@ -1,9 +1,12 @@
 """A simulation study's design from a clinic's own model."""
 
 from ivfml.errors import NotApplicableError
-from ivfml.models.model import Model
+from ivfml.families.folds import predictor_of
+from ivfml.journey.predictor import JourneyAnswer
 from ivfml.models.predictors.adjusted import Adjusted
 from ivfml.models.predictors.embryo_uterus import EmbryoUterus
+from ivfml.models.predictors.predictor import Predictor
+from ivfml.operations.champions.cohorts import Origin
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.stats.study.population import Design
 
@@ -18,11 +21,21 @@ def design_of(workspace: OpenWorkspace, clinic: str) -> Design:
             f"{clinic} has no {family} model. Run `ivfml retrain --clinic {clinic} --family {family}`."
         )
     name = f"{clinic}.{family} version {version}{'' if standing.champion else ', which is not in service'}"
-    model = Model.from_json(workspace.version(clinic, family, version).model)
-    predictor = model.predictor
+    origin = Origin.of(workspace, clinic, family, version)
+    predictor = origin.model.predictor
     while isinstance(predictor, Adjusted):
         predictor = predictor.base
-    name = name if predictor is model.at_level else f"the model behind {name}"
+    if isinstance(predictor, JourneyAnswer):
+        predictor, name = _by_the_paper(origin), f"the paper's model of the transfers behind {name}"
+    elif predictor is not origin.model.at_level:
+        name = f"the model behind {name}"
     if not isinstance(predictor, EmbryoUterus):
         raise NotApplicableError(f"{name} has no embryo and uterus parts to simulate. Leave out --clinic.")
     return Design(name=name, splitting=predictor.splitting, **predictor.population.model_dump())
+
+
+def _by_the_paper(origin: Origin) -> Predictor:
+    """The journey keeps no summary of its patients, and the study simulates the paper's model."""
+    cohort = origin.cohort(origin.export(origin.clinic))
+    paper = next(each for each in cohort.family.candidates if each.from_paper)
+    return predictor_of(paper.fit(cohort.training(origin.options, origin.lineage.seed)))

@@ -115,6 +115,7 @@ def test_a_mistake_in_an_own_suite_is_told(old, new, message):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_register_is_accounted_for():
     result = check_export(read_sources([SHARED / "hfea/ar-2017-2018.csv.gz"]), load_layout("hfea"))
     quality, cycles = result.quality, result.export.cycles
@@ -133,6 +134,7 @@ def test_the_register_is_accounted_for():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_both_editions_of_the_register_are_one_export():
     result = checked(*read_sources((SHARED / "hfea").glob("*.csv.gz")), layout="hfea")
     assert result.quality.completeness.years == [2015, 2016, 2017, 2018]

@@ -8,6 +8,7 @@ from ivfml.errors import NotApplicableError, UsageError
 from ivfml.models.model import Model
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining.planning import Request
+from ivfml.operations.studying import design_of
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
 from tests.web.network import add, retrain
@@ -39,9 +40,14 @@ def test_a_clinics_own_model_gives_the_design(tmp_path, monkeypatch):
     with pytest.raises(NotApplicableError, match="ivfml retrain --clinic harbour --family embryo_uterus"):
         CliRunner().invoke(app, command, catch_exceptions=False)
 
-    retrain(network, "methods: {folds: 2}", Request(families=("embryo_uterus",)))
+    retrain(network, "methods: {folds: 2}\ncompete: {embryo_uterus: [selected]}", Request(families=("embryo_uterus",)))
     design = json.loads(CliRunner().invoke(app, command, catch_exceptions=False).stdout)["sections"][-1]["exhibits"][0]
     fitted = Model.from_json(network.version("harbour", "embryo_uterus", 1).model).predictor
     assert "harbour.embryo_uterus version 1" in design["title"]
     assert dict(design["rows"])["Embryo log-odds, mean"] == fitted.population.embryo_mean
     assert dict(design["rows"])["Replications that could not be fitted, and are left out"] == "0 of 8"
+
+    retrain(network, "methods: {folds: 2}\ncompete: {embryo_uterus: [journey]}", Request(families=("embryo_uterus",)))
+    by_the_paper = design_of(network, "harbour")
+    assert "the paper's model of the transfers behind harbour.embryo_uterus" in by_the_paper.name
+    assert by_the_paper.embryo_mean == pytest.approx(fitted.population.embryo_mean, abs=0.3)
