@@ -183,6 +183,8 @@ def test_a_what_if_holds_the_prognosis_and_the_limit_goes_by_it(register):
     assert what_if["p_multiple"] > as_given["p_multiple"]
     cell = rows_of(printed(register), "transfer-table-fresh-blastocyst")[1]
     assert cell["Birth, if suited to one"] == pytest.approx(what_if["p_live_birth"])
-    most = {row["Egg age"]: row["Fresh blastocyst"] for row in rows_of(printed(register), "most-embryos")}
+    # The gate withholds the figures for eggs of 43 and over here.
+    tables = FAMILY.tables(register.model.model_copy(update={"withheld": ()}), register.report.exhibits)
+    most = {row["Egg age"]: row["Fresh blastocyst"] for row in rows_of(tables, "most-embryos")}
     assert most["18 to 34"] == "1"
     assert most["43 to 44"].startswith(("2", "3"))

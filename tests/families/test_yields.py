@@ -236,7 +236,6 @@ def test_a_teams_formula_is_a_negative_binomial_regression():
     lineup = Lineup(own={"ours": {"formula": "age + log(amh) + log1p(afc)"}}, compete=["ours"])
     found = run("oocyte_yield", history().export(TRAINED), lineup=lineup)
     assert found.model.candidate == "ours"
-    # With one dispersion for all, it overstates a poor response in good responders, and the risk groups show that.
     unmet = [each.name for each in found.report.judgement.criteria if each.verdict is not Verdict.PASS]
-    assert [name.partition(".")[0] for name in unmet] == ["risk_groups"]
+    assert unmet == []
     assert found.report.evidence.log_loss == pytest.approx(trained("oocyte_yield").report.evidence.log_loss, abs=0.05)

@@ -21,9 +21,7 @@ from ivfml.registry.entries import Action
 from ivfml.registry.tracking import Tracker
 from ivfml.workspace import changes
 from ivfml.workspace.store import StoredFile
-from tests.platform.workspaces import AS_OF, PARAMS, ivfml
-
-pytestmark = pytest.mark.xdist_group("retrained")
+from tests.platform.workspaces import AS_OF, PARAMS, command
 
 MODEL = ("harbour", "live_birth")
 NAME = ".".join(MODEL)
@@ -214,7 +212,7 @@ def test_a_crash_after_any_write_to_mlflow_is_completed_by_the_next_reader(netwo
 
 def test_champions_serve_and_decisions_stand_while_mlflow_is_broken(workspace):
     (workspace / "mlflow.db").write_text("not a database" * 100)
-    withdrawn = ivfml("reject", *MODEL, "--version", 1, "--reason", "A test.", "--by", "ann", cwd=workspace)
+    withdrawn = command("reject", *MODEL, "--version", 1, "--reason", "A test.", "--by", "ann", cwd=workspace)
     assert withdrawn.returncode == 0
     assert "No model serves" in withdrawn.stdout
     assert "MLflow does not have" in withdrawn.stderr
@@ -255,11 +253,11 @@ def test_the_commands_show_a_review_and_its_history(network):
     require_approval(network)
     challenge(network)
     network.mlflow.catch_up()
-    shown = ivfml("review", *MODEL, cwd=network.root).stdout
+    shown = command("review", *MODEL, cwd=network.root).stdout
     assert "ivfml approve harbour live_birth --version 2 --seen 4" in " ".join(shown.split())
     assert (network.reports / "harbour/live_birth-v2.html").is_file()
     reviews.reject(network, *MODEL, actor="ann", reason="[red]Too new[/red]")
-    assert "[red]Too" in ivfml("history", *MODEL, cwd=network.root).stdout
-    stale = ivfml("approve", *MODEL, "--version", 2, "--seen", 4, "--override", "--reason", "Why", cwd=network.root)
+    assert "[red]Too" in command("history", *MODEL, cwd=network.root).stdout
+    stale = command("approve", *MODEL, "--version", 2, "--seen", 4, "--override", "--reason", "Why", cwd=network.root)
     assert (stale.returncode, network.record.champion(*MODEL)) == (1, 1)
     assert "ann rejected version 2" in stale.stderr
