@@ -71,6 +71,7 @@ def test_an_older_export_says_why_it_changes_no_champion(workspace):
     assert champions(workspace) == BEFORE
 
 
+@pytest.mark.slow
 def test_a_mistaken_export_is_taken_back_with_its_decisions(workspace):
     patients, status = export("harbour").tail(40), workspace.status()
     served = workspace.predict(*MODEL, patients)

@@ -125,6 +125,7 @@ def root(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "network"))
 
 
+@pytest.mark.slow
 def test_the_guide_s_family_and_candidate_are_promoted_and_served(packages, history, root):
     with installed(packages):
         site = Site(root)
@@ -163,6 +164,7 @@ def test_the_guide_s_family_and_candidate_are_promoted_and_served(packages, hist
     assert pd.read_csv(io.BytesIO(printed.stdout))["p_heartbeat"][0] == pytest.approx(chance)
 
 
+@pytest.mark.slow
 def test_without_the_plug_in_its_models_say_so_and_nothing_else_suffers(packages, root, tmp_path):
     site = Site(root)
     workspace, user, software = site.workspace, site.user(), site.software()
@@ -196,6 +198,7 @@ def test_without_the_plug_in_its_models_say_so_and_nothing_else_suffers(packages
         assert Plan(workspace, Request()).due == []
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_plug_in_makes_only_its_families_due(packages, root, tmp_path):
     edited = shutil.copytree(packages, tmp_path / "packages")
     with (edited / "ivfml_heartbeat" / "probit.py").open("a") as source:
@@ -205,11 +208,11 @@ def test_an_edit_to_the_plug_in_makes_only_its_families_due(packages, root, tmp_
     assert sorted(item.family for item in due) == ["heartbeat", "multi_cycle"]
 
 
-def test_a_section_that_belongs_to_no_family_stops_a_retrain(root):
-    (root / "params.yaml").write_text("gate: {all: {approval_required: true}}")
-    changes.commit_settings(root)
+def test_a_section_that_belongs_to_no_family_stops_a_retrain(workspace):
+    (workspace / "params.yaml").write_text("gate: {all: {approval_required: true}}")
+    changes.commit_settings(workspace)
     with pytest.raises(UsageError, match="'all' is not a family"):
-        Plan(OpenWorkspace.open(root, catch_up=False), Request())
+        Plan(OpenWorkspace.open(workspace, catch_up=False), Request())
 
 
 @pytest.mark.parametrize(
@@ -265,9 +268,9 @@ def test_the_first_release_s_example_is_a_plug_in_of_one_module(history, tmp_pat
         assert 0 < answer(found.model, patients_from([KNOWN])).table["p_heartbeat"][0] < 1
 
 
-def test_planning_imports_no_numpy_and_a_family_imports_no_other(root):
-    (root / "params.yaml").write_text("methods: {ectopic: {low_risk_below: 0.05}}")
-    changes.commit_settings(root)
+def test_planning_imports_no_numpy_and_a_family_imports_no_other(workspace):
+    (workspace / "params.yaml").write_text("methods: {ectopic: {low_risk_below: 0.05}}")
+    changes.commit_settings(workspace)
     script = """
 import sys
 from ivfml.families import catalogue
@@ -280,4 +283,4 @@ catalogue.family("ectopic")
 assert [name for name in sys.modules if name.endswith(".definition")] == ["ivfml.families.ectopic.definition"]
 """
     paths = os.pathsep.join(sys.path)
-    subprocess.run([sys.executable, "-c", script], cwd=root, env=os.environ | {"PYTHONPATH": paths}, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=workspace, env=os.environ | {"PYTHONPATH": paths}, check=True)

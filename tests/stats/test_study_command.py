@@ -30,6 +30,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_work(tmp_path):
         CliRunner().invoke(app, ["study", "--out", str(tmp_path / "file" / "study")], catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_clinics_own_model_gives_the_design(tmp_path, monkeypatch):
     changes.create(tmp_path)
     add(tmp_path, "harbour", simulate(Clinic("harbour", 2000), seed=0).table())
