@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import zlib
+from collections import Counter
 from contextlib import closing
 from datetime import date
 
@@ -87,7 +88,7 @@ def test_prefect_keeps_a_record_of_every_task(retrained_on_servers, tmp_path):
     workspace = shutil.copytree(retrained_on_servers, tmp_path / "copy")
     tasks = prefect_states(workspace, "task_run")
     assert set(tasks.values()) == set(prefect_states(workspace, "flow_run").values()) == {"COMPLETED"}
-    assert len(tasks) == 2 + 4 + 4
+    assert Counter(name.split()[0] for name in tasks) == {"check": 2, "summarise": 2, "fit": 4, "register": 4}
     assert "fit harbour.live_birth" in tasks
 
 
