@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from ivfml.api.arguments import Day, Ids, Location, Tables, as_day, as_files, as_ids, as_layout, as_path
 from ivfml.api.opened import Opened, warn
 from ivfml.api.results import QualityReport
+from ivfml.operations.clinics import membership
 from ivfml.operations.exports import adding, quality
 from ivfml.operations.exports.adding import Added
+from ivfml.workspace.git import identity
 
 if TYPE_CHECKING:
     from ivfml.operations.exports.pulling import Pulled
@@ -29,6 +31,7 @@ class Exports(Opened):
         as_of: Day | None = None,
         update: bool = False,
         delete: Ids = (),
+        empty: bool = False,
     ) -> Added:
         """Add a clinic's new export. Earlier ones are kept in the workspace's history.
 
@@ -39,7 +42,11 @@ class Exports(Opened):
             as_of: The day it was taken. Its latest date if left out.
             update: It holds only new and changed rows. The newest row of a cycle wins.
             delete: With `update`, the ids of cycles to delete.
+            empty: The clinic has no history yet, and gets the network's figures.
         """
+        if empty:
+            given = export is not None or bool(layout or as_of or update or as_ids(delete))
+            return membership.add_empty(self._workspace, clinic, actor=identity(self.root), with_export=given)
         files, day = as_files(export, "cycles"), as_day(as_of)
         added = adding.add(self._workspace, clinic, files, as_layout(layout), day, update=update, delete=as_ids(delete))
         warn(added.warnings)

@@ -19,6 +19,7 @@ from ivfml.cli.schedule import schedule, ui
 from ivfml.cli.serve import serve
 from ivfml.cli.sources import pull, source
 from ivfml.cli.study import study
+from ivfml.cli.summary import summary
 from ivfml.cli.upkeep import backup, doctor, move, restore, upgrade
 from ivfml.cli.users import tokens, users
 from ivfml.cli.validate import validate
@@ -35,14 +36,14 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Upkeep": [schedule, ui, doctor, backup, restore, upgrade, move],
     "Research": [analyse, study, validate],
 }
-GROUPS = {"users": users, "tokens": tokens}
+GROUPS = {"users": users, "tokens": tokens, "summary": summary}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 for name, group in GROUPS.items():
-    app.add_typer(group, name=name, rich_help_panel="Access")
+    app.add_typer(group, name=name, rich_help_panel="Clinics" if group is summary else "Access")
 
 
 def _print_version(asked: bool) -> None:

@@ -62,7 +62,7 @@ def retire(
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Retire a clinic: it is no longer served, trained, borrowed from or alerted on. Its exports and history stay."""
+    """Retire a clinic: it is no longer served, trained, learnt from or alerted on. Its exports and history stay."""
     from ivfml.operations.clinics import membership
 
     workspace, actor = _open(by)
@@ -115,7 +115,7 @@ def _serving(decisions: list["Decision"]) -> list[str]:
 def _borrowed(models: list[str]) -> list[str]:
     advice = "They serve until `ivfml retrain` has fitted them without it, and the new fits pass."
     clinics = ", ".join(dict.fromkeys(model.partition(".")[0] for model in models))
-    return [f"{len(models)} champion(s) at {clinics} could borrow from it. {advice}"] if models else []
+    return [f"{len(models)} champion(s) at {clinics} could learn from it. {advice}"] if models else []
 
 
 def _finish(

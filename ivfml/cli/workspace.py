@@ -3,12 +3,15 @@
 import shlex
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ivfml.cli.arguments import DAY, Clinic
 from ivfml.cli.console import AsJson, print_json, say, warn, working
+
+if TYPE_CHECKING:
+    from ivfml.operations.opening import OpenWorkspace
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
@@ -38,12 +41,18 @@ def add(
     delete: Annotated[
         list[str] | None, typer.Option(metavar="CYCLE_ID", help="With --update: a cycle to delete. May be repeated.")
     ] = None,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="The clinic has no history yet, and gets the network's figures.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add a clinic's new export. Earlier ones are kept in the workspace's history."""
     from ivfml.operations.opening import OpenWorkspace
 
     workspace = OpenWorkspace.open()
+    if empty:
+        _add_empty(workspace, clinic, as_json, with_export=bool(files or layout or as_of or update or delete))
+        return
     with working("Reading and storing the export"):
         from ivfml.operations.exports import adding
 
@@ -73,6 +82,18 @@ def add(
             warn(f"  {refusal}")
     elif added.changed and not as_json:
         say("Next: ivfml retrain")
+
+
+def _add_empty(workspace: "OpenWorkspace", clinic: str, as_json: bool, *, with_export: bool) -> None:
+    from ivfml.operations.clinics import membership
+    from ivfml.workspace.git import identity
+
+    added = membership.add_empty(workspace, clinic, actor=identity(workspace.root), with_export=with_export)
+    if as_json:
+        print_json(added)
+        return
+    say(f"Added {clinic}, with no history." if added.changed else f"{clinic} has been added already. Nothing changed.")
+    say("Next: ivfml retrain")
 
 
 def quality(

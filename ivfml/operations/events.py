@@ -57,12 +57,27 @@ class Outside(Frozen):
     """A clinic that has a workspace of its own, as its latest summary left it."""
 
     clinic: str
-    member: Member | None
+    written: datetime
+    member: Member | None = None
     """None once it no longer shares."""
+    tallies: str = ""
+    """The JSON of its totals, for comparing clinics."""
     withdrawals: int = 0
     """How often it has erased a patient or retracted an export."""
+    sent: tuple[str, ...] = ()
     withdrawn: tuple[str, ...] = ()
-    """The keys of its summaries that are no longer to be used."""
+    retracted: tuple[str, ...] = ()
+    """The keys of all its summaries, of those that are no longer to be used, and of those that were retracted here."""
+
+    @property
+    def key(self) -> str:
+        return self.member.export if self.member else ""
+
+    def is_same(self, other: "Outside") -> bool:
+        return (self.key, self.tallies, self.withdrawals) == (other.key, other.tallies, other.withdrawals)
+
+    def without_any(self) -> "Outside":
+        return self.model_copy(update={"member": None, "tallies": "", "withdrawn": self.sent})
 
     @property
     def note(self) -> Note:

@@ -121,6 +121,10 @@ class OpenWorkspace:
         added = {manifest.parent.name for manifest in self.root.glob(f"{folder.EXPORTS}/*/{folder.MANIFEST}")}
         return sorted((added | self.record.clinics() | events.opened(self.record)) - self.record.former_names())
 
+    def is_outside(self, clinic: str) -> bool:
+        """Whether it is known only by the summaries that its own workspace sent."""
+        return clinic in events.outside(self.record) and clinic not in self.clinics()
+
     def require_active(self, clinic: str, *, may_be_new: bool = False) -> None:
         if not may_be_new or clinic in self.record.former_names():
             self.require(clinic)
@@ -133,6 +137,8 @@ class OpenWorkspace:
         if clinic is not None and clinic not in (clinics := self.clinics()):
             if new := events.new_names(self.record).get(clinic):
                 raise NotFoundError(f"{clinic} was renamed to {new}.")
+            if self.is_outside(clinic):
+                raise NotFoundError(f"{clinic} has a workspace of its own, and is known here only by its summary.")
             hint = nearest(clinic, clinics) or " `ivfml status` lists the clinics, and `ivfml add` adds one."
             raise NotFoundError(f"There is no clinic '{clinic}'.{hint}")
         if family is not None and not (catalogue.installed(family) or self.record.results(family=family)):

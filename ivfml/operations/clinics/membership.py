@@ -1,4 +1,6 @@
-"""Clinics that leave, come back or change their name."""
+"""Clinics that open, leave, come back or change their name."""
+
+from typing import TYPE_CHECKING
 
 from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
@@ -6,7 +8,7 @@ from ivfml.operations import events, summary
 from ivfml.operations.accounts import Accounts
 from ivfml.operations.champions.monitoring import WATCH
 from ivfml.operations.champions.reviews import tidy_reason
-from ivfml.operations.events import RETIRED, ClinicEvent, NewName
+from ivfml.operations.events import OPENED, RETIRED, ClinicEvent, NewName
 from ivfml.operations.exports import sourcing
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry import copying
@@ -17,17 +19,40 @@ from ivfml.workspace import changes, params, sources
 from ivfml.workspace.params_text import with_clinic_renamed
 from ivfml.workspace.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from ivfml.operations.exports.adding import Added
+
 
 class Changed(Frozen):
     clinic: str
     decisions: list[Decision]
     borrowers: list[str] = []
-    """After retiring: other clinics' champions that could borrow from it. They serve until they are replaced."""
+    """After retiring: other clinics' champions that could learn from it. They serve until they are replaced."""
+
+
+def add_empty(workspace: OpenWorkspace, clinic: str, *, actor: str, with_export: bool = False) -> "Added":
+    """Take on a clinic that has no history. Until its first export, retraining gives it the network's figures."""
+    from ivfml.operations.exports.adding import Added
+
+    if with_export:
+        raise UsageError("A clinic that is added empty has no file, layout or date. Leave out either those or --empty.")
+    changes.check_name(clinic)
+    record, snapshot = workspace.record, Snapshot.at(workspace.root)
+    with record.lock("retrain"):
+        workspace.require_active(clinic, may_be_new=True)
+        if clinic in snapshot.exports or workspace.is_outside(clinic):
+            raise UsageError(f"{clinic} already has a history. --empty is for a clinic that has none.")
+        told = ClinicEvent(clinic=clinic, event="opened", actor=actor, reason="The clinic was added with no history.")
+        if new := clinic not in events.opened(record):
+            record.append(notes=[told.note(), told.note(OPENED)])
+    return Added(
+        clinic=clinic, changed=new, revision=snapshot.revision, rows=0, as_of=None, layout="", refusals=[], warnings=[]
+    )
 
 
 def retire(workspace: OpenWorkspace, clinic: str, *, actor: str, reason: str = "") -> Changed:
-    """Retire a clinic: it is no longer served, trained, borrowed from or alerted on. Its exports and history stay."""
-    workspace.require_active(clinic)
+    """Retire a clinic: it is no longer served, trained, learnt from or alerted on. Its exports and history stay."""
+    workspace.require_active(clinic, may_be_new=workspace.is_outside(clinic))
     record, why = workspace.record, tidy_reason(f"The clinic was retired. {reason}")
     told = ClinicEvent(clinic=clinic, event="retired", actor=actor, reason=why)
     with record.lock("retrain"), record.lock("decide"):
@@ -41,7 +66,7 @@ def retire(workspace: OpenWorkspace, clinic: str, *, actor: str, reason: str = "
 
 def reinstate(workspace: OpenWorkspace, clinic: str, *, actor: str, reason: str = "") -> Changed:
     """Undo `retire`. The champions of that day serve again, and the next export tests them as usual."""
-    workspace.require(clinic)
+    workspace.require(None if workspace.is_outside(clinic) else clinic)
     record, why = workspace.record, tidy_reason(f"The clinic was reinstated. {reason}")
     with record.lock("retrain"), record.lock("decide"):
         if clinic not in events.retired(record):
@@ -71,8 +96,13 @@ def rename(workspace: OpenWorkspace, old: str, new: str, *, actor: str) -> Chang
         if names.get(old) != new:
             workspace.require_active(old)
             if export is None:
-                raise UsageError(f"This copy of the workspace has no export of {old}. Try `git pull`.")
-            if names.get(new) != old and (new in workspace.clinics() or new in names or record.decisions(new)):
+                raise UsageError(
+                    f"This copy of the workspace has no export of {old}. Try `git pull`. "
+                    "A clinic that was added empty can be renamed once it has one."
+                )
+            if names.get(new) != old and (
+                new in {*workspace.clinics(), *names, *events.outside(record)} or record.decisions(new)
+            ):
                 raise UsageError(f"The name {new} is, or was, another clinic's. Two clinics cannot be joined.")
             for file in export.all_files:
                 workspace.store.fetch(old, file)

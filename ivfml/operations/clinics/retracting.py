@@ -7,7 +7,7 @@ from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
 from ivfml.operations.champions.monitoring import WATCH
 from ivfml.operations.champions.reviews import tidy_reason
-from ivfml.operations.events import RETRACTION, ClinicEvent, Retraction
+from ivfml.operations.events import OUTSIDE, RETRACTION, ClinicEvent, Outside, Retraction
 from ivfml.operations.exports import quality, stored_totals, versions
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.registry.entries import GATE, Action, Decision, Rejudged, Result, Standing
@@ -25,7 +25,7 @@ class Retracted(Frozen):
     """That export's date, where one was given."""
     decisions: list[Decision]
     borrowers: list[str]
-    """Other clinics' champions that could borrow from the retracted export. Each passed on its own clinic's cycles."""
+    """Other clinics' champions that could learn from the retracted export. Each passed on its own clinic's cycles."""
 
 
 class _Unfinished(Frozen):
@@ -39,6 +39,8 @@ def retract(
     workspace: OpenWorkspace, clinic: str, *, actor: str, reason: str, confirm: Callable[[str], None] = lambda _: None
 ) -> Retracted:
     """Take back the clinic's latest export. `confirm` is first told what would happen, and may raise."""
+    if workspace.is_outside(clinic):
+        return _retract_summary(workspace, clinic, actor, tidy_reason(reason), confirm)
     saved = workspace.state / f"retracting-{clinic}.json"
     # With its only export taken back, the clinic may no longer be listed.
     if not (changes.CLINIC_NAME.fullmatch(clinic) and saved.exists()):
@@ -60,6 +62,26 @@ def retract(
     workspace.tell_mlflow()
     saved.unlink(missing_ok=True)
     return step.result
+
+
+def _retract_summary(
+    workspace: OpenWorkspace, clinic: str, actor: str, reason: str, confirm: Callable[[str], None]
+) -> Retracted:
+    """Of a clinic with its own workspace, which goes back to the summary before."""
+    record = workspace.record
+    with record.lock("retrain"):
+        latest, *before = map(Outside.model_validate_json, record.notes(OUTSIDE, clinic))
+        if latest.member is None:
+            raise UsageError(f"{clinic} has no summary here to take back.")
+        marks = {"withdrawn": (*latest.withdrawn, latest.key), "retracted": (*latest.retracted, latest.key)}
+        earlier = next((each for each in before if each.member and each.key not in marks["withdrawn"]), None)
+        back = {"member": earlier.member, "tallies": earlier.tallies} if earlier else {"member": None, "tallies": ""}
+        confirm(f"{clinic}: its summary of {latest.member.as_of} will be taken back.")
+        told = ClinicEvent(clinic=clinic, event="retracted", actor=actor, reason=reason)
+        record.append(notes=[latest.model_copy(update=marks | back).note, told.note()])
+    as_of = earlier.member.as_of if earlier and earlier.member else None
+    taught = workspace.borrowers(clinic, latest.key)
+    return Retracted(clinic=clinic, restored=bool(earlier), as_of=as_of, decisions=[], borrowers=taught)
 
 
 def _record(

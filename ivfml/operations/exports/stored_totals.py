@@ -84,7 +84,10 @@ def findings(workspace: OpenWorkspace, clinic: str | None = None) -> dict[str, C
 
 
 def tallies(workspace: OpenWorkspace) -> dict[str, Tallies]:
-    return {name: Tallies.model_validate_json(text) for name, text in _read(workspace, "tallies").items()}
+    """With the rounded ones of clinics that have their own workspaces."""
+    retired, outside = events.retired(workspace.record), events.outside(workspace.record)
+    sent = {name: each.tallies for name, each in outside.items() if each.tallies and name not in retired}
+    return {name: Tallies.model_validate_json(text) for name, text in (sent | _read(workspace, "tallies")).items()}
 
 
 def charts(workspace: OpenWorkspace, clinic: str) -> Charts | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from ivfml.monitoring.performance.measures import BIRTHS
+from ivfml.operations import events
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight.briefing import Attention
@@ -34,6 +35,9 @@ def reassurances(
     said = [f"No fall in results shows at {_named(recent)}, as of {dated(recent)}."] if recent else []
     said += [f"No news for over a year from {_named(old)}, where no fall showed as of {dated(old)}."] if old else []
     said += [f"There are too few cycles to show a fall at {_named(too_few)}."] if too_few else []
+    for name, sent in events.outside(workspace.record).items():
+        if sent.member and name in visible and name in tallies.keys() - findings.keys():
+            said.append(f"{name} keeps its own records, and is compared by its summary of {sent.member.as_of:%B %Y}.")
     return said + stored_totals.not_counted(waiting)
 
 
