@@ -1,6 +1,6 @@
 """How often the gate passes, replaces and suspends simulated models of known quality.
 
-    python -m benchmarks.gate_error_rates [--runs 1000] [--seed 1]
+    python -m benchmarks.gate_error_rates [--runs 1000] [--seed 1] [--network]
 
 Every figure comes from the product's own `assess`, `judge`, `judge_champion` and `succeed` under the default policy.
 """
@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, logit, ndtr
 
 from ivfml.arrays import Floats, Integers
 from ivfml.data.outcome import BIRTH
-from ivfml.promotion.gate import judge, judge_champion
+from ivfml.network.summary import Validation
+from ivfml.promotion.gate import judge, judge_champion, judge_with_network
+from ivfml.promotion.network_criteria import measures
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Judgement, Verdict
@@ -122,6 +124,39 @@ def pass_rate(model: str, size: int, runs: int, random: Random) -> float:
     return sum(judgement.verdict is Verdict.PASS for judgement in judgements) / runs
 
 
+OTHER_CLINICS, OWN_SIZES = (300, 600, 1000, 2000, 3000), (0, 150, 300, 1000)
+NETWORKS = {
+    **{f"{model}, everywhere": (model, model) for model in list(MODELS)[:6]},
+    "Good elsewhere, no skill here": ("Good", "No skill, noisy control"),
+    "Good elsewhere, 40% too high here": ("Good", "40% too high"),
+}
+
+
+def passes_with_network(elsewhere: str, here: str, random: Random) -> list[bool]:
+    """At each of `OWN_SIZES`. The clinic is judged alone on half of its cycles, and on them all if that settles nothing."""
+    others = []
+    for size in OTHER_CLINICS:
+        cycles = simulate(size, random)
+        # The model was not fitted to this clinic, and its level is not the clinic's.
+        predicted = MODELS[elsewhere](cycles, random)
+        off = cycles.predicted(expit(logit(predicted.model[:, 1]) + random.normal(0, 0.2)))
+        evidence = assess(replace(predicted, model=off.model), curves=False)
+        evidence = evidence.model_copy(update={"against_control": compare(predicted, predicted.control)})
+        others.append(Validation(question="", measures=measures(evidence, POLICY), groups={}))
+    found = []
+    for size in OWN_SIZES:
+        verdict, whole = Verdict.INSUFFICIENT_EVIDENCE, None
+        if size:
+            own = MODELS[here](simulate(size, random), random)
+            half = {name: getattr(own, name)[size // 2 :] for name in ("observed", "model", "patients", "control")}
+            verdict = judge(assess(replace(own, subgroups={}, **half), curves=False), POLICY).verdict
+            whole = assess(own, curves=False)
+        if verdict is Verdict.INSUFFICIENT_EVIDENCE:
+            verdict = judge_with_network(whole, others, BIRTH, POLICY).verdict
+        found.append(verdict is Verdict.PASS)
+    return found
+
+
 def _as_champion(predictions: Predictions) -> Judgement:
     return judge_champion(assess(predictions, curves=False), POLICY)
 
@@ -188,8 +223,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000, help="for each pass rate; contests get a fifth as many")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--network", action="store_true", help="the gate with five other clinics' validations instead")
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
+    if options.network:
+        rates = (
+            (label, np.mean([passes_with_network(*models, random) for _ in range(options.runs)], axis=0))
+            for label, models in NETWORKS.items()
+        )
+        _print_table(f"Passed, of {options.runs:,} runs, by the clinic's own cycles", OWN_SIZES, rates)
+        return
 
     truth = assess(MODELS["Good"](simulate(500_000, random), random), curves=False).metrics()
     print(

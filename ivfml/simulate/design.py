@@ -63,6 +63,8 @@ class Clinic:
     """From this day an embryo is half as likely to be viable."""
     signal: bool = True
     """False makes the chance of a birth the same at every transfer."""
+    slopes: tuple[float, float, float] = (1, 1, 1)
+    """Factors on the effects of egg age past 35, of an embryo's stage and grade, and of the uterus."""
     uni: float | None = None
     """A constant universal factors fraction. Viability then depends on egg age, stage and freezing alone."""
     dirty: float = 0.0

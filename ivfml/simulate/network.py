@@ -20,8 +20,8 @@ def demo_network(seed: int = 0) -> dict[str, History]:
     return _simulate_all(DEMO, np.random.default_rng(seed))
 
 
-def random_network(patients: Sequence[int], seed: int = 0) -> dict[str, History]:
-    """Clinics of the given sizes that differ in case mix, laboratory and habits."""
+def random_network(patients: Sequence[int], seed: int = 0, *, unlike: bool = False) -> dict[str, History]:
+    """Clinics of the given sizes that differ in case mix, laboratory and habits. `unlike` ones differ in slopes too."""
     random = np.random.default_rng(seed)
     clinics = [
         Clinic(
@@ -31,6 +31,7 @@ def random_network(patients: Sequence[int], seed: int = 0) -> dict[str, History]
             donor_share=random.uniform(0.01, 0.06),
             effect=random.normal(0, 0.25),
             double_transfers=random.normal(0, 0.5),
+            slopes=tuple(random.lognormal(0, 0.25, 3)) if unlike else (1, 1, 1),
         )
         for number, size in enumerate(patients, 1)
     ]

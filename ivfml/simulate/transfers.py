@@ -97,22 +97,22 @@ def chances(
     embryo = (
         clinic.effect_on(cycles["cycle_date"])
         - 0.7
-        + 0.85 * (cycles["_day"] >= 5)
+        + 0.85 * clinic.slopes[1] * (cycles["_day"] >= 5)
         - 0.1 * frozen
         - 0.03 * (egg_age - 30)
-        - 0.2 * (egg_age - 35).clip(0)
+        - 0.2 * clinic.slopes[0] * (egg_age - 35).clip(0)
     )
     if clinic.uni:
         receptive, viable = np.full(count, clinic.uni), np.tile(expit(embryo)[:, None], MOST_EMBRYOS)
     else:
         embryo += 0.6 * cycles["_quality"] + 0.45 * cycles["pgt"] - 0.3 * cycles["frozen_eggs"]
-        viable = expit(embryo[:, None] + merit)
+        viable = expit(embryo[:, None] + clinic.slopes[1] * merit)
         receptive = expit(
             1.0
             + cycles["_uterus_effect"]
-            + 0.3 * (endometrium - 9).clip(None, 1)
-            - 0.06 * (cycles["_bmi"] - 25).clip(0)
-            - 0.07 * (cycles["infertility_years"] - 3)
+            + 0.3 * clinic.slopes[2] * (endometrium - 9).clip(None, 1)
+            - 0.06 * clinic.slopes[2] * (cycles["_bmi"] - 25).clip(0)
+            - 0.07 * clinic.slopes[2] * (cycles["infertility_years"] - 3)
             + 0.35 * (cycles["previous_births"] > 0)
             - 0.35 * (cycles["diagnosis"] == DIAGNOSES.index("tubal"))
             - 0.7 * (cycles["diagnosis"] == DIAGNOSES.index("uterine"))

@@ -46,6 +46,12 @@ _LESSER = {
     AlertCode.UNCODED: ("An earlier release raised an alert.", "Read it, and monitor the clinic again."),
 }
 
+_OUTSIDE = {
+    "outside": True,
+    "told": "Its models are in its own workspace.",
+    "next_step": "Ask it to check its records and its indicators.",
+}
+
 
 class Attention(Frozen):
     clinic: str
@@ -56,6 +62,8 @@ class Attention(Frozen):
     since: date | None
     stage: ChartedStage | None
     """The earliest stage of treatment that has worsened."""
+    outside: bool = False
+    """It has a workspace of its own, and is known here only by its summary."""
     changed: str
     told: str
     """What patients are being told now."""
@@ -74,7 +82,8 @@ def briefing(
     for clinic in dict.fromkeys([*(alert.clinic for alert in alerts), *out_of_line]):
         own = [row for row in rows if row.clinic == clinic], [alert for alert in alerts if alert.clinic == clinic]
         gaps = _gaps(workspace, clinic, findings.get(clinic))
-        found.append(_attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, []), gaps))
+        attention = _attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, []), gaps)
+        found.append(attention.model_copy(update=_OUTSIDE) if workspace.is_outside(clinic) else attention)
     return sorted(found, key=lambda each: (each.acknowledged, not each.worse))
 
 
