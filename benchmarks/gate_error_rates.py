@@ -133,7 +133,7 @@ NETWORKS = {
 
 
 def passes_with_network(elsewhere: str, here: str, random: Random) -> list[bool]:
-    """At each of `OWN_SIZES`. The clinic is judged alone on half of its cycles, and on them all if that settles nothing."""
+    """At each of `OWN_SIZES`. It is judged alone on half of its cycles, and on all if that settles nothing."""
     others = []
     for size in OTHER_CLINICS:
         cycles = simulate(size, random)

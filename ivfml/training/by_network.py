@@ -40,7 +40,7 @@ _ONE_CYCLE = b"patient_id,cycle_date,cycle_type,age,embryos_transferred,live_bir
 @lru_cache(maxsize=1)
 def no_history(as_of: date) -> Export:
     """The export of a clinic that has treated nobody yet."""
-    made_up = read_export([Source("none.csv", _ONE_CYCLE)], as_of=as_of)
+    made_up = read_export([Source("none.csv", _ONE_CYCLE)])
     return prepare(Export(made_up.cycles.head(0), {"patient_id": COLUMNS["patient_id"]}, as_of))
 
 

@@ -96,7 +96,7 @@ def add(workspace: OpenWorkspace, path: Path) -> Exchanged:
         gone = [known[name].without_any() for name in sorted(left & known.keys()) if known[name].member]
         if len(same) == len(new) and not gone:
             raise UsageError(f"{path.name} holds nothing new: its summaries have been added already.")
-        for name, clinic in sent.clinics.items():
+        for clinic in sent.clinics.values():
             for part in (clinic.summary, clinic.findings):
                 kept.keep(digest(part), part.model_dump_json())
         changed = [*(each for name, each in new.items() if name not in same), *gone]

@@ -18,8 +18,8 @@ FORMAT, FORMAT_VERSION = "ivfml summary", 1
 _MOST_BYTES = 50 * 2**20
 _ABOUT = (
     "Statistics of each clinic as a whole, for other clinics' models. It holds no patient's row, id or date.",
-    "`summary` has each stage's regression coefficients, their precision and the averages of their inputs. Random noise "
-    "is added to all of them, and a coefficient that rests on few patients is left out.",
+    "`summary` has each stage's regression coefficients, their precision and the averages of their inputs. Random "
+    "noise is added to all of them, and a coefficient that rests on few patients is left out.",
     "`findings` has the usual range of each input, and how well the other clinics' model did here, also with noise.",
     "`totals` has cycles and outcomes by twelve months. Counts are rounded to five, and those under 8 are left out.",
 )
