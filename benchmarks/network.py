@@ -174,7 +174,7 @@ if __name__ == "__main__":
         source = unpacked(RELEASE, Path(temporary) / "release")
         for number in range(asked_for.seeds):
             pooled, *tables = ordinary(number, Path(temporary), source)
-            runs = range(100 * number, 100 * number + asked_for.runs)
+            runs = range(1000 * (number + 1), 1000 * (number + 1) + asked_for.runs)
             parts.append([*tables, pd.DataFrame(poor(pooled, runs)), pd.DataFrame(nothing_predicts(pooled, runs[::3]))])
             print(f"\nAfter {number + 1} network(s):", flush=True)
             report(*map(pd.concat, zip(*parts, strict=True)))

@@ -20,6 +20,7 @@ _STEEPNESS = 0.2
 _FLAG_SD = 2.5
 _TAILS, _ROUNDS = 4, 5
 """A clinic's departure from the network has the tails of Student's t with so many degrees of freedom."""
+_SOONER, _WIDEST = 4, 50
 
 Terms = Mapping[str, Sequence[str]]
 """Their names, by score."""
@@ -76,6 +77,8 @@ class Prior:
             seen = own.through(covariance + np.diag(apart - usual))
             departure, known = apart * (seen.pull - seen.information @ self.mean), apart * seen.information.diagonal()
             apart = usual * widening(departure**2 + apart * (1 - known), usual.clip(1e-12))
+            # The first intercept moves every patient's figure, so there the network gives way much sooner.
+            apart[0] = max(apart[0], min(departure[0] ** 4 / usual[0] * _SOONER, _WIDEST * usual[0]))
         return replace(self, precision=np.linalg.inv(covariance + np.diag(apart - usual)))
 
 

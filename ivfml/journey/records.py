@@ -30,6 +30,7 @@ from ivfml.journey.model import Habits
 _LABORATORY = pd.DateOffset(weeks=5)
 _TESTING = pd.DateOffset(months=3)
 _EARLY_LOSSES = pd.Timedelta(weeks=13)
+_USUAL_LOSS = 0.1
 _MONTH = 365.25 / 12
 _LEAST_ROWS, _MOSTLY_COUNTED = 20, 0.9
 _MAY_BE_ASSUMED = ("loss", "fresh", "number", "going_on")
@@ -206,9 +207,12 @@ class Records:
         due = (dates <= pd.Timestamp(self.export.as_of) - _EARLY_LOSSES) & self.export.believed(["live_births"], dates)
         early = pregnant & ~mature & due.to_numpy()
         lost = early & (self._rows["live_births"] == 0)
-        if not (lost.any() and (pregnant & mature).any()):
+        if not lost.any():
             return np.asarray(lost)
-        usual, since = 1 - born[pregnant & mature].mean(), early & (dates > dates[lost].max()).to_numpy()
+        # A new clinic has too few pregnancies at term to say what is usual.
+        at_term = born[pregnant & mature]
+        usual = 1 - at_term.mean() if len(at_term) >= _LEAST_ROWS else _USUAL_LOSS
+        since = early & (dates > dates[lost].max()).to_numpy()
         early &= ~(since & (usual * since.sum() > 3))
         return np.asarray(early & (lost.sum() >= usual * early.sum() / 2))
 
