@@ -87,7 +87,8 @@ def test_an_older_mlflow_schema_is_upgraded_with_its_contents(root):
     command.downgrade(_get_alembic_config(network.mlflow.uri), "-1")
     fault_rig.champions_serve(root)
     assert "ivfml upgrade" in faults(root)["mlflow"]
-    assert json.loads(succeed(root, *COMMAND, "upgrade", "--json").output) == {"mlflow_migrated": True, "versions": 6}
+    upgraded = json.loads(succeed(root, *COMMAND, "upgrade", "--json").output)
+    assert upgraded == {"mlflow_migrated": True, "versions": 6, "edits": [], "left": []}
     assert disagreements(network) == []
     assert not upgrading.upgrade(network).mlflow_migrated
 
