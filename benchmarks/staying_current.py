@@ -26,7 +26,7 @@ from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.replay.rounds import rounds
-from ivfml.simulate.changes import kinds_of_change
+from ivfml.simulate.changes import changes_in_part, kinds_of_change
 from ivfml.simulate.clinic import Clinic, History, simulate
 from ivfml.training.external import pool_of
 from ivfml.training.job import Job
@@ -35,7 +35,9 @@ BASE = Clinic(patients=5000, first=date(2018, 1, 1))
 CHANGE, ALL_KNOWN = date(2024, 1, 1), date(2029, 1, 1)
 CHANGING = kinds_of_change(BASE, CHANGE)
 CLINICS = CHANGING | {"small": replace(BASE, patients=700), "late_entry": replace(BASE, late_births=0.5)}
-SIMULATED = CLINICS | {"medium": replace(BASE, patients=1800)}
+LARGER = replace(BASE, patients=6000)
+IN_PART = changes_in_part(LARGER, CHANGE) | {"unchanged": LARGER}
+SIMULATED = CLINICS | {"medium": replace(BASE, patients=1800)} | IN_PART
 QUARTERS = [day.date() for day in pd.date_range("2022-12-31", periods=15, freq="QE")]
 FAMILIES = ("embryo_uterus", "multi_cycle", "transfer", "pre_treatment", "live_birth", "next_cycle")
 FAR = np.log(1.25)

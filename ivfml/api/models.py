@@ -129,7 +129,7 @@ class Models(Opened):
         from ivfml.operations.replaying import replay
 
         found = replay(self._workspace, clinic, as_names(families), every=every, start=as_day(start))
-        return Replay(found.analysis, pd.DataFrame(found.results), pd.DataFrame(found.summary))
+        return Replay(found.analysis, *map(pd.DataFrame, (found.results, found.summary, found.groups)))
 
     def study_design(self, clinic: str) -> "Design":
         """Return a `Design` for `ivfml.stats.run_study` that resembles the clinic, from its `embryo_uterus` model."""

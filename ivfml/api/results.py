@@ -71,12 +71,12 @@ class Replay(Report):
     """What past retrainings would have served.
 
     `results` has a row for each family and period. `summary` has each family's error, for the models that would have
-    served and for two baselines.
+    served and for two baselines. `groups` has each year for fresh and thawed embryos, and for younger and older eggs.
     """
 
-    def __init__(self, analysis: Analysis, results: pd.DataFrame, summary: pd.DataFrame) -> None:
+    def __init__(self, analysis: Analysis, results: pd.DataFrame, summary: pd.DataFrame, groups: pd.DataFrame) -> None:
         super().__init__(analysis.title, analysis.sections, analysis.facts)
-        self.results, self.summary = results, summary
+        self.results, self.summary, self.groups = results, summary, groups
 
 
 class QualityReport(Report):

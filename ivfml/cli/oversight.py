@@ -12,7 +12,7 @@ from ivfml.cli.console import AsJson, out, print_json, say, warn, working
 from ivfml.cli.reviews import By
 
 if TYPE_CHECKING:
-    from ivfml.operations.champions.alerts import StandingAlert
+    from ivfml.operations.champions.alerts import StandingAlert, noted_changes
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.oversight.briefing import Attention
     from ivfml.operations.oversight.comparing import OversightReport
@@ -72,7 +72,7 @@ def alerts(clinic: AnyClinic = None, as_json: AsJson = False) -> None:
     workspace = OpenWorkspace.open(catch_up=False)
     standing, briefing = alerts_and_briefing(workspace, clinic)
     if as_json:
-        return print_json({"results": standing, "attention": briefing})
+        return print_json({"results": standing, "attention": briefing, "notes": noted_changes(workspace, clinic)})
     return print_alerts(workspace, clinic, standing, briefing)
 
 
@@ -96,6 +96,7 @@ def acknowledge(
 def print_alerts(
     workspace: "OpenWorkspace", clinic: str | None, standing: Sequence["StandingAlert"], briefing: Sequence["Attention"]
 ) -> None:
+    from ivfml.operations.champions.alerts import noted_changes
     from ivfml.operations.oversight.quiet_clinics import reassurances
     from ivfml.operations.visibility import Visible
 
@@ -104,6 +105,8 @@ def print_alerts(
         stopped = f"; version {alert.version} no longer serves" * alert.stopped
         noted = "".join(f"\n  Acknowledged by {each.actor}: {each.note}" for each in alert.notes)
         say(f"{about}: {alert.text} (Alert {alert.id}{stopped}.){noted}", "dim" if noted else "yellow")
+    for name, notes in noted_changes(workspace, clinic).items():
+        say(f"{name}, a note on its patients or practice: {' '.join(notes)}", "dim")
     for each in briefing:
         say(f"\n{each.text}", None if each.acknowledged else "bold")
     for sentence in reassurances(workspace, briefing, Visible(frozenset([clinic]) if clinic else None)):

@@ -33,8 +33,10 @@ def replay(
         day = start.date() if start else None
         found = replaying.replay(workspace, clinic, families or (), every=every, start=day, folder=folder)
     if as_json:
-        return print_json({"page": found.analysis.page, "results": found.results, "summary": found.summary})
+        return print_json(
+            {"page": found.analysis.page, "results": found.results, "summary": found.summary, "groups": found.groups}
+        )
     for section in found.analysis.sections:
         out.rule(Text(section.title), align="left")
-        show(section.exhibits[:1])
+        show(section.exhibits[:2])
     return say(f"With charts, and each period: {found.analysis.page}", "bold")

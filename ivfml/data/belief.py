@@ -35,6 +35,8 @@ _USUAL_ROWS, _LEAST_ROWS = 400, 30
 _OPEN = 0.6
 """A sign that keeps this much of its usual success does not bear out another's dry spell."""
 _SLACK_DAYS, _MEASURED = 60, 0.9
+_NEWEST_DAYS, _TERM_DAYS = 60, 230
+"""After a transfer: few losses are known before the first, and few births before the second."""
 
 
 def believe(export: Export) -> Export:
@@ -295,7 +297,27 @@ def _contradicted(
                 habit = sign.habit(HabitCode.CONTRADICTED, run, "")
                 fringe = any(each.blanked and _overlap(each, habit) for each in found)
                 over = not habit.ongoing and waited[run].min() > DUE_DAYS[sign.name] + _SLACK_DAYS
-                yield replace(habit, blanked=bool(fringe or over or witnesses is later))
+                blanked = bool(fringe or over or witnesses is later)
+                if blanked or later or not _entered_as_they_happen(sign, lost, run, waited):
+                    yield replace(habit, blanked=blanked)
+
+
+def _entered_as_they_happen(births: _Column, pregnant: Mask, run: Mask, waited: Integers) -> bool:
+    """Whether extra losses are real. A default is there from the start, and cases that are closed as 0 wait for term.
+
+    Real losses are on record well before term, but not yet among the newest pregnancies, and births are still entered.
+    """
+    newest, early, due = (
+        pregnant & (waited >= least) & (waited < most)
+        for least, most in ((0, _NEWEST_DAYS), (_NEWEST_DAYS, _TERM_DAYS), (DUE_DAYS[births.name], 2 * 365))
+    )
+    earlier = pregnant & ~run & (waited >= DUE_DAYS[births.name])
+    if not ((early & run).any() and earlier.any()):
+        return False
+    share = float(np.clip(births.zero[early & run].mean(), _STRAGGLERS, 1 - _STRAGGLERS))
+    no_default = _evidence(births.zero[newest], share, share / 3).sum() >= _ONGOING / 2
+    entered = (births.news[due] == 1).sum() >= np.isnan(births.news[due]).sum()
+    return bool(no_default and entered and share > births.zero[earlier].mean() + _MORE / 2)
 
 
 def _lowest_share(sign: _Column, events: Mask) -> float:

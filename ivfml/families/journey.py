@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ivfml.data.linkage import follows_frozen_transfers
+from ivfml.data.schema import Moment
 from ivfml.errors import NotApplicableError
-from ivfml.families.family import DATE, PATIENT, Candidate, Training, Tuned
+from ivfml.families.family import DATE, PATIENT, Candidate, Family, Training, Tuned
 from ivfml.families.folds import held_out
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.journey.questions import Question as Question
@@ -19,6 +20,13 @@ JOURNEY = "journey"
 def journey(question: Question, needs: tuple[str, ...] = ()) -> Candidate:
     """`needs` is any stage that this family cannot do without, though the question can."""
     return Candidate(JOURNEY, "The journey: one model of every stage", partial(_fit, question, needs))
+
+
+def question_of(family: Family) -> Question:
+    """What a family of births asks of the journey, or the nearest question if it asks none."""
+    fits = (each.fit for each in family.candidates if each.name == JOURNEY)
+    nearest = Question.RETRIEVAL if family.moment is Moment.BEFORE_TREATMENT else Question.TRANSFER
+    return next((fit.args[0] for fit in fits if isinstance(fit, partial)), nearest)
 
 
 def _fit(question: Question, needs: tuple[str, ...], training: Training) -> JourneyAnswer | Tuned:

@@ -11,11 +11,11 @@ from ivfml.data import grades
 from ivfml.data.cycles import Cycles
 from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, LAST_GROWTH, TURN, USABLE, usable_embryos_of
 from ivfml.data.schema import COLUMNS, DIAGNOSES, GRADES, Column, Moment
+from ivfml.models.predictors.levelled import OLDER
 
 MOST_EMBRYOS = 10
 """A larger cohort of embryos counts as this many."""
 YOUNG = 32.0
-OLDER = 38.0
 WHEN = "_date"
 """The column that dates a cohort's rows."""
 

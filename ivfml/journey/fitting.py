@@ -1,7 +1,7 @@
 """Fits one stage: the mode of its likelihood and its prior, with each row at the level of its own month."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ from ivfml.journey.stages import Design
 _STEP = 1e-6
 _MOST_ITERATIONS, _NEAR, _TOLERANCE = 100, 20.0, 0.02
 MOST_PASSES, SETTLED = 4, 0.04
-_MOST_EMBRYOS = 4
+_MOST_EMBRYOS, _SHIFTED = 4, 0.3
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,14 @@ class StageRows:
             len(self.design.splits), len(self.observed)
         )
 
+    def latest(self, rows: int) -> "StageRows":
+        return replace(self, observed=self.observed.take(np.arange(len(self.observed)) >= len(self.observed) - rows))
+
+    def heartbeats(self) -> "StageRows":
+        """So that every transfer's expectation is that of a heartbeat, whichever sign it has shown so far."""
+        seen = {**self.observed.seen, "heartbeat": np.zeros(len(self.observed))}
+        return replace(self, observed=replace(self.observed, seen=seen))
+
     def values(self, params: Floats, shift: Floats, blanks_by: Floats | None = None) -> dict[str, Value]:
         """`shift` is each row's level. The blanks' variances follow `blanks_by`, which a fit holds still."""
         found: dict[str, list[Floats]] = {name: [] for name in self.scores}
@@ -93,11 +101,12 @@ class StageRows:
 
     def search(self, params: Floats, shift: Floats, learnt_until: int) -> Search:
         """For the stage's changes, from what the rows say of the level where it now stands at `shift`."""
-        values, jump = self.values(params, shift), self.design.jump
-        raised = values[self._levelled]._replace(mean=values[self._levelled].mean + _STEP)
-        observed, mean, variance = self.expectation(values)
-        slope = jump * (self.expectation({**values, self._levelled: raised}).mean - mean) / _STEP
-        pull, information = slope * (observed - mean) / variance, slope**2 / variance
+        jump = self.design.jump
+        pull, information = self._evidence(params, shift)
+        # Rarer events carry less information. Taken a third of the way back, it gives a fall its true likelihood ratio.
+        if np.abs(shift).max() > _SHIFTED * jump:
+            usual = self._evidence(params, shift - np.clip(shift / 3, -_SHIFTED * jump, _SHIFTED * jump))[1]
+            pull, information = pull * usual / np.maximum(information, 1e-12), usual
         readings = Readings.of(self.observed.months, self.splits, shift / jump, pull, information)
         splits = self.design.splits
         return Search(readings, learnt_until, 1 + splits.index("older") if "older" in splits else None)
@@ -115,6 +124,14 @@ class StageRows:
         path, sd = (self.design.jump * history.path).tolist(), self.design.jump * history.sd
         level = Level(splits=self.design.splits, path=path, first_month=history.first_month, sd=sd)
         return stage.model_copy(update={"level": level})
+
+    def _evidence(self, params: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        """The slope and curvature of each row's log-likelihood in its level."""
+        values = self.values(params, shift)
+        raised = values[self._levelled]._replace(mean=values[self._levelled].mean + _STEP)
+        observed, mean, variance = self.expectation(values)
+        slope = self.design.jump * (self.expectation({**values, self._levelled: raised}).mean - mean) / _STEP
+        return slope * (observed - mean) / variance, slope**2 / variance
 
     @property
     def _levelled(self) -> str:
@@ -161,6 +178,7 @@ class StageFit:
     shift: Floats
     """Each row's level, with hindsight."""
     history: History | None
+    search: Search | None
 
     @cached_property
     def information(self) -> Floats:
@@ -172,6 +190,11 @@ class StageFit:
         root = root_of(np.asarray(np.linalg.inv(self.information + self.prior.precision), float))
         stage = Stage(scores=self._scores(self.params), root=root, misfit=self.rows.design.misfit)
         return self.rows.now(stage, self.history) if self.history else stage
+
+    @property
+    def hindsight(self) -> Stage:
+        """At each month's level."""
+        return self.rows.along(self.stage, self.history) if self.history else self.stage
 
     def without(self, rows: Mask) -> Stage:
         """As if fitted without these rows, by one step from the whole fit, and at the average level."""
@@ -191,17 +214,18 @@ class StageFit:
 
 def fit_stage(rows: StageRows, prior: Prior) -> StageFit:
     """The coefficients and the levels are found in turn, until the levels stand still."""
-    params, shift, history = prior.start, np.zeros(len(rows.observed)), None
+    params, shift, history, search = prior.start, np.zeros(len(rows.observed)), None, None
     params, gradients = _maximise(rows, prior, params, shift)
     if (wider := prior.giving_way(params, gradients)) is not prior:
         prior, (params, gradients) = wider, _maximise(rows, wider, params, shift)
     for _ in range(MOST_PASSES if rows.design.jump and len(shift) else 0):
-        history = rows.search(params, shift, int(rows.observed.months.max())).history()
+        search = rows.search(params, shift, int(rows.observed.months.max()))
+        history = search.history()
         before, shift = shift, rows.shifts(history)
         params, gradients = _maximise(rows, prior, params, shift)
         if np.abs(shift - before).max() < SETTLED * rows.design.jump:
             break
-    return StageFit(rows, prior, params, gradients, shift, history)
+    return StageFit(rows, prior, params, gradients, shift, history, search)
 
 
 def _maximise(rows: StageRows, prior: Prior, params: Floats, shift: Floats) -> tuple[Floats, Floats]:

@@ -53,10 +53,7 @@ class Followed:
 
     def latest(self, rows: int) -> "Followed":
         """With only so many of its last rows."""
-        observed = self.rows.observed
-        return replace(
-            self, rows=replace(self.rows, observed=observed.take(np.arange(len(observed)) >= len(observed) - rows))
-        )
+        return replace(self, rows=self.rows.latest(rows))
 
     @property
     def _steady(self) -> Stage:

@@ -27,12 +27,12 @@ from ivfml.data.signs import Sign, stages_of
 from ivfml.journey.facts import Facts
 from ivfml.journey.model import Habits
 
-_LABORATORY = pd.DateOffset(weeks=5)
+_CULTURE, _LABORATORY = pd.DateOffset(weeks=3), pd.DateOffset(weeks=5)
 _TESTING = pd.DateOffset(months=3)
 _EARLY_LOSSES = pd.Timedelta(weeks=13)
 _USUAL_LOSS = 0.1
 _MONTH = 365.25 / 12
-_LEAST_ROWS, _MOSTLY_COUNTED = 20, 0.9
+_LEAST_ROWS, _MOSTLY_COUNTED, _LATEST_FAILURES = 20, 0.9, 300
 _MAY_BE_ASSUMED = ("loss", "fresh", "number", "going_on")
 """With no rows, these rest on their priors. Without heartbeats, implantation takes up what the assumed losses miss."""
 
@@ -117,17 +117,22 @@ class Records:
         return np.asarray(usual & (self._rows["carrier"] != 1) & ~np.isnan(self._rows["oocyte_age"]))
 
     @cached_property
-    def _order(self) -> Integers:
-        """By date and patient, so that the latest rows are the last and the file's order plays no part."""
-        return np.lexsort([self._frame["patient_id"].factorize(sort=True)[0], self._rows["cycle_date"]])
+    def _dated(self) -> dict[bool, tuple[Integers, Integers]]:
+        """The rows in order and each row's month: by the start of the cycle (False), and by its transfer (True).
+
+        Patients break ties, so that the file's order plays no part.
+        """
+        patients = self._frame["patient_id"].factorize(sort=True)[0]
+        dates = {False: self._rows["cycle_date"], True: transfer_dates(self._frame).to_numpy()}
+        return {by: (np.lexsort([patients, each]), each.astype("M8[M]").astype(int)) for by, each in dates.items()}
 
     def _observed(
         self, rows: Mask, moment: Moment, wait: int, given: Mapping[str, Floats], **seen: Floats | Mask
     ) -> Observed:
-        at = self._order[(rows & self._usual)[self._order]]
-        months = np.asarray(self._rows["cycle_date"][at].astype("M8[M]"), dtype=np.int64)
+        order, months = self._dated[moment is Moment.TRANSFER]
+        at = order[(rows & self._usual)[order]]
         outcomes = {name: np.asarray(values, dtype=float)[at] for name, values in seen.items()}
-        return Observed(self._facts.at(moment, **given).take(at), outcomes, at, months, wait)
+        return Observed(self._facts.at(moment, **given).take(at), outcomes, at, months[at], wait)
 
     def _counted(self, rows: Mask, counts: Floats, wait: pd.DateOffset, *columns: str) -> Mask:
         """Those of the rows whose exact count is known, and is of a period whose counts have been entered."""
@@ -157,6 +162,15 @@ class Records:
             yield "embryos", self._observed(rows_of, before, 3, given, count=made, out_of=eggs)
         else:
             yield "embryos_alone", self._observed(with_embryos & ~thawed, before, 3, {}, count=made)
+        day, used = rows["embryo_day"], (rows["embryos_transferred"] > 0) | (rows["embryos_frozen"] > 0)
+        ended_early = (day < 5) | (np.isnan(day) & used & (rows["blastocysts"] == 0))
+        for name, part, whole, among in (
+            ("fertilization", "fertilized", "oocytes", ~thawed & ~(rows["eggs_frozen"] > 0)),
+            ("blastocysts", "blastocysts", "fertilized", ~ended_early),
+        ):
+            known = self._fresh & among & (rows[whole] > 0) & (rows[part] <= rows[whole])
+            known = self._counted(known, rows[part], _CULTURE, part, whole)
+            yield name, self._observed(known, Moment.LABORATORY, 3, {}, count=rows[part], out_of=rows[whole])
         euploid = rows["embryos_euploid"]
         tested = self._fresh & (facts["euploid"] == 1) & (made > 0) & (rows["embryos_tested"] != 0) & ~(euploid > made)
         with_results = self._counted(tested, euploid, _TESTING, "embryos_euploid")
@@ -171,14 +185,20 @@ class Records:
         found = stages_of(self.export, self._frame[transferred])
         for each in found:
             signs[each.label][transferred] = each.seen
-        born, heartbeat, positive = signs.values()
+        born, order = signs[Sign.BIRTHS], self._dated[True][0]
+        # A sign that is recorded only when it is good, or hardly at all, says nothing of how many succeed.
+        failures = order[born[order] == 0][-_LATEST_FAILURES:]
+        heartbeat, positive = (
+            np.where(np.isnan(each[failures]).sum() > len(failures) / 5, np.nan, each)
+            for each in (signs[Sign.HEARTBEATS], signs[Sign.TESTS])
+        )
         heartbeat = np.where(np.isnan(heartbeat), np.nan, np.fmax(heartbeat, born))
 
         ended = np.where(self._losses_entered(dates, heartbeat, born), babies != 0, born)
         yield "loss", self._observed((heartbeat == 1) & ~np.isnan(ended), Moment.TRANSFER, 5, {}, yes=ended)
 
         # Tests with no heartbeat to follow, among the latest transfers that show both.
-        failed = self._order[((np.fmax(heartbeat, born) == 0) & ~np.isnan(positive))[self._order]]
+        failed = order[((np.fmax(heartbeat, born) == 0) & ~np.isnan(positive))[order]]
         failed = failed[np.argsort(dates.to_numpy()[failed], kind="stable")][-1000:]
         false_start = np.full(len(born), positive[failed].mean() if len(failed) >= 5 * _LEAST_ROWS else np.nan)
         positive = np.where(np.isnan(false_start), np.nan, positive)

@@ -74,6 +74,10 @@ _OF_A_YIELD = {
     **_diagnoses(0.05),
     **_beliefs(bmi_high=(0, 0.005), donor=(0.1, 0.3), returning=(0, 0.1), last_eggs=(0.25, 0.15)),
 }
+_OF_A_STEP = {
+    **_curve("egg_age", 0.02, 0, -0.01, -0.01, -0.02, -0.02),
+    **_beliefs(donor=(0, 0.25), frozen_eggs=(-0.3, 0.4), icsi=(0, 0.3), tested=(0, 0.3)),
+}
 _EGG_SHAPE = {
     "size": Regression(Belief(2, 1), _beliefs(egg_age=(-0.03, 0.04), anovulatory=(0, 0.3)), unless={"egg_age": "amh"}),
     "responds": Regression(Belief(4.5, 1), _beliefs(amh=(0.3, 0.4), afc=(0.3, 0.4), anovulatory=(0, 0.5))),
@@ -144,6 +148,21 @@ STAGES: dict[str, Design] = {
         splits=("older",),
         misfit=0.05,
     ),
+    # Two steps on the way from eggs to embryos. No answer needs them, but they show where a change lies.
+    **{
+        name: Design(
+            label,
+            counts,
+            likelihoods.Thinned(),
+            {"share": Regression(Belief(0, 1), _OF_A_STEP), "size": Regression(Belief(2.7, 1))},
+            jump=0.5,
+            splits=("older",),
+        )
+        for name, label, counts in (
+            ("fertilization", "Fertilized eggs", "fertilized eggs"),
+            ("blastocysts", "Blastocysts from fertilized eggs", "blastocysts"),
+        )
+    },
     # For a clinic that records embryos but no eggs.
     "embryos_alone": Design(
         "Embryos",

@@ -1,37 +1,43 @@
-"""What a clinic's recent transfers show, whichever model serves: a moved level, and outcomes that are overdue."""
+"""What a clinic's recent cycles show, whichever model serves: changed stages, and records that are late or in doubt."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
-
-import numpy as np
-import pandas as pd
 
 from ivfml.data.belief import DUE_DAYS
 from ivfml.data.export import Export
 from ivfml.data.habits import Habit
-from ivfml.data.signs import Stage
-from ivfml.exhibits import Cell, Exhibit, Table
+from ivfml.data.signs import Stage, stages_of
+from ivfml.errors import FitError
+from ivfml.exhibits import Exhibit
 from ivfml.families.cohort import prepare
-from ivfml.level.changes import level_chart, move_of
-from ivfml.level.track import Track, track_of
-from ivfml.models.predictors.levelled import shifted_chance
-from ivfml.promotion.alerts import Alert, AlertCode
+from ivfml.journey.learning import Learner
+from ivfml.level.births import Births, births_by_month
+from ivfml.monitoring.signals import ChartedStage, Signal
+from ivfml.monitoring.stages import CHARTED, WatchedStage, day_of
+from ivfml.promotion.alerts import Alert, AlertCode, carried_on
 from ivfml.promotion.level_findings import Move
 from ivfml.public import in_fives, too_few
-from ivfml.validation.calibration import agreement
-from ivfml.validation.evidence import MIN_PATIENTS
-from ivfml.validation.sections import AGREEMENT_COLUMNS, AGREEMENT_COUNTS, agreement_cells
 
-_QUARTERS = 4
 _GRACE = timedelta(weeks=4)
-_SAME_CHANGE = timedelta(days=62)
+_PRACTICE = {"number": "Transfers of more than one embryo", "fresh": "Fresh transfers, in place of freezing all,"}
+_OF_EMBRYOS = {ChartedStage.FERTILIZATION, ChartedStage.BLASTOCYSTS}
+_LEAST_MOVE, _LEAST_PRACTICE, _MORE_LOST = math.log(1.1), 0.1, 1.6
 
 
 @dataclass(frozen=True)
 class ClinicWatch:
+    stages: list[WatchedStage]
+    signals: list[Signal]
+    """In the order of treatment."""
+    echoes: list[Signal]
+    """Changes that follow from those, and raise no alert of their own."""
     move: Move | None
+    """What they come to, in births per transfer."""
     raised: list[Alert]
+    notes: list[str]
     exhibits: list[Exhibit]
 
     @property
@@ -39,23 +45,68 @@ class ClinicWatch:
         return [alert.text for alert in self.raised]
 
 
-def watch_clinic(export: Export, alpha: float, began: Sequence[date] = ()) -> ClinicWatch:
-    """`alpha` is the chance of a false alert.
+def watch_clinic(export: Export, alpha: float, standing: Sequence[Alert] = ()) -> ClinicWatch:
+    """A change is told as a fact once the chance that there is none is under `alpha`.
 
-    `began` is when control charts say that stages changed. A move near one of these takes its date.
+    One of the `standing` alerts goes on, as the same episode, for as long as its change is likelier than not.
     """
-    export = prepare(export)
-    track = track_of(export, {})
+    return watch_fit(Learner(prepare(export)), alpha, standing)
+
+
+def watch_fit(learner: Learner, alpha: float, standing: Sequence[Alert] = ()) -> ClinicWatch:
+    watched = dict[str, WatchedStage]()
+    for name in (each for each in (*CHARTED, *_PRACTICE) if each in learner.records.stages):
+        with suppress(FitError):
+            if (stage := WatchedStage(learner.stage(name), CHARTED.get(name))).enough:
+                watched[name] = stage
+    charted = [each for each in watched.values() if each.stage]
+    found = [pair for each in charted for pair in each.signals(alpha)]
+    known = carried_on([signal.alert for signal, _ in found], standing)
+    told = [each for (each, news), alert in zip(found, known, strict=True) if news or alert.episode]
+    export, births = learner.export, births_by_month(learner) if "implantation" in watched else None
+    signals = _once(told, births)
     doubted = [_doubted(habit) for habit in export.habits if _hides_news(habit, export.as_of)]
-    if track is None:
-        return ClinicWatch(None, doubted, [])
-    move = move_of(track, alpha)
-    if move and (near := [day for day in began if abs(move.since - day) <= _SAME_CHANGE]):
-        move = move.model_copy(update={"since": near[0]})
-    overdue = [_overdue(stage) for stage in track.stages if stage.overdue]
-    moved = [Alert(code=AlertCode.LEVEL_MOVED, text=move.alert, since=move.since, ratio=move.ratio)] if move else []
-    lost = [_more_lost(stage) for stage in track.set_aside[:1]]
-    return ClinicWatch(move, [*doubted, *moved, *lost, *overdue], [level_chart(track), _early_signs(track)])
+    transfers = export.cycles[export.cycles["embryos_transferred"] > 0]
+    overdue = [_overdue(stage) for stage in (stages_of(export, transfers) if len(transfers) else ()) if stage.overdue]
+    raised = carried_on([*doubted, *(signal.alert for signal in signals), *overdue], standing)
+    notes = list(_practice(watched, alpha))
+    echoes = [each for each in told if each not in signals]
+    return ClinicWatch(
+        charted, signals, echoes, _move(signals, births), raised, notes, [births.chart] if births else []
+    )
+
+
+def _once(signals: list[Signal], births: Births | None) -> list[Signal]:
+    """Without those that only echo a change at another stage."""
+
+    def echoes(signal: Signal, earlier: list[Signal]) -> bool:
+        alike = {each.stage for each in earlier if each.worse == signal.worse}
+        if signal.stage is ChartedStage.EMBRYOS and alike & _OF_EMBRYOS:
+            return True
+        # With fewer good embryos, as many losses as ever are a larger share of the pregnancies.
+        if signal.stage is ChartedStage.LOSS and ChartedStage.IMPLANTATION in alike and births:
+            return 1 / _MORE_LOST < births.ratio_since(signal.since, of_losses=True) < _MORE_LOST
+        # Later stages read earlier results as signs of quality, so they beat expectations when a laboratory fails.
+        return not signal.worse and any(each.worse for each in earlier)
+
+    return [each for at, each in enumerate(signals) if not echoes(each, signals[:at])]
+
+
+def _move(signals: list[Signal], births: Births | None) -> Move | None:
+    since = min((each.since for each in signals if each.stage.is_of_a_transfer), default=None)
+    ratio = births.ratio_since(since) if since and births else 0.0
+    return Move(since=since, ratio=ratio) if since and ratio and abs(math.log(ratio)) >= _LEAST_MOVE else None
+
+
+def _practice(watched: dict[str, WatchedStage], alpha: float) -> Iterator[str]:
+    for name in sorted(_PRACTICE.keys() & watched.keys()):
+        for change in watched[name].changes:
+            before, now, *_ = watched[name].rates(change)
+            if change.probability > 1 - alpha and abs(now - before) >= _LEAST_PRACTICE:
+                yield (
+                    f"{_PRACTICE[name]} have gone from {before:.0%} to {now:.0%} since {day_of(change.month):%B %Y}, "
+                    "where there was a choice. That is a change of practice, and not of results."
+                )
 
 
 def _hides_news(habit: Habit, today: date) -> bool:
@@ -76,14 +127,6 @@ def _doubted(habit: Habit) -> Alert:
     return Alert(code=AlertCode.RECORDS_DOUBTED, subject=habit.column, text=text, since=habit.first)
 
 
-def _more_lost(stage: Stage) -> Alert:
-    text = (
-        f"More {stage.label} than usual have lately ended without a birth, so they no longer count towards the "
-        "clinic's level, which now lags. Ask the clinic what changed."
-    )
-    return Alert(code=AlertCode.MORE_LOST, subject=stage.label, text=text, since=stage.until.date())
-
-
 def _overdue(stage: Stage) -> Alert:
     count = "Some" if too_few(stage.overdue) else f"About {in_fives(stage.overdue):,}"
     text = (
@@ -92,29 +135,3 @@ def _overdue(stage: Stage) -> Alert:
         "export's date."
     )
     return Alert(code=AlertCode.OVERDUE, subject=stage.label, text=text, since=stage.until.date())
-
-
-def _early_signs(track: Track) -> Table:
-    births, lines = track.stages[0], list[list[Cell]]()
-    mature = track.dates[track.dates <= births.until]
-    usual = track.level_from(mature[mature > births.until - pd.DateOffset(years=2)])
-    chance = shifted_chance(track.chance, float(usual.mean()) if len(usual) else 0.0)
-    for at, stage in enumerate(track.stages[1:], 1):
-        end = min(stage.until, track.dates.max())
-        for _ in range(_QUARTERS):
-            start = end - pd.DateOffset(months=3)
-            rows = track.dates.between(start, end, inclusive="right").to_numpy() & ~np.isnan(stage.seen)
-            if end > births.until and len(np.unique(track.patients[rows])) >= MIN_PATIENTS:
-                found = agreement(stage.seen[rows] == 1, track.expected(at, chance[rows]), track.patients[rows])
-                lines.append([stage.label.capitalize(), f"{start:%b %Y} to {end:%b %Y}", *agreement_cells(found)])
-            end = start
-    return Table(
-        name="early-warning",
-        title="Early outcomes of transfers whose births are not yet known",
-        note="Expected is for the same patients, at the clinic's level in the latest two years of mature births."
-        if len(track.stages) > 1
-        else "Pregnancy tests and heartbeats are not recorded, so a change shows only once births mature.",
-        columns=["Outcome", "Period", *AGREEMENT_COLUMNS],
-        rows=lines,
-        counts=AGREEMENT_COUNTS,
-    )

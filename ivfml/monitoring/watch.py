@@ -12,6 +12,7 @@ from ivfml.families.cohort import Cohort
 from ivfml.families.family import CATEGORY, DATE, PATIENT
 from ivfml.models.model import Model
 from ivfml.models.options import Options
+from ivfml.models.predictors.levelled import members
 from ivfml.monitoring.clinic import ClinicWatch, watch_clinic
 from ivfml.monitoring.shifts import CHANCE, input_shifts
 from ivfml.network.summary import Network
@@ -32,7 +33,7 @@ from ivfml.validation.sections import AGREEMENT_COLUMNS, AGREEMENT_COUNTS, agree
 
 _MEAN = "_mean"
 _RECENT_MONTHS = 6
-_LEAST_RECENT_ROWS = 200
+_LEAST_RECENT_ROWS, _TOLD_ROWS = 200, 500
 
 
 def monitor(
@@ -67,7 +68,7 @@ def watch(job: Job, clinic: ClinicWatch) -> Monitoring:
     rows = cohort.eligible[cohort.eligible[DATE] > pd.Timestamp(model.trained_until)]
     before, later = rows[rows[DATE] <= since], rows[rows[DATE] > since]
     recent = _recent(later, job.export)
-    shifted, shifts = input_shifts(
+    shifted, notes, shifts = input_shifts(
         model, _scored(model, before), _scored(model, recent), policy.monitoring.shift, policy.monitoring.alpha / 2
     )
     mature = later[later[DATE] <= cohort.mature_until]
@@ -77,6 +78,8 @@ def watch(job: Job, clinic: ClinicWatch) -> Monitoring:
     return found.model_copy(
         update={
             "cycles": len(later),
+            "notes": notes,
+            "told": _told(model, cohort),
             "raised": [*found.raised, *gaps, *shifted],
             "exhibits": [*found.exhibits, *_over_time(cohort, pd.concat(then), since), *shifts],
         }
@@ -86,6 +89,13 @@ def watch(job: Job, clinic: ClinicWatch) -> Monitoring:
 def _scored(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
     probabilities = model.probabilities(rows)
     return rows.assign(**{CHANCE: model.outcome.events[0].chance(probabilities), _MEAN: count_mean(probabilities)})
+
+
+def _told(model: Model, cohort: Cohort) -> dict[str, float]:
+    rows = _scored(model, cohort.eligible.tail(_TOLD_ROWS)).dropna(subset=CHANCE)
+    groups = {"": rows} | {name: rows[among] for name, among in members(rows).items()}
+    told = _MEAN if model.outcome.count else CHANCE
+    return {name: round(own[told].mean(), 3) for name, own in groups.items() if own[PATIENT].nunique() >= MIN_PATIENTS}
 
 
 def _mature_gap(model: Model, check: ChampionCheck) -> Gap | None:

@@ -22,7 +22,7 @@ from ivfml.operations.analysing import Analysis, written
 from ivfml.operations.exports import reading
 from ivfml.operations.opening import NotFoundError, OpenWorkspace
 from ivfml.operations.retraining.candidate_checks import check_candidates
-from ivfml.replay.comparison import PERIOD_COLUMNS, SUMMARY_COLUMNS, compare, exhibits
+from ivfml.replay.comparison import GROUP_COLUMNS, PERIOD_COLUMNS, SUMMARY_COLUMNS, compare, exhibits
 from ivfml.replay.hiding import export_on
 from ivfml.replay.rounds import rounds
 from ivfml.training.external import pool_of
@@ -41,6 +41,8 @@ class ReplayTables(NamedTuple):
     """A row for each family and period."""
     summary: list[dict[str, Cell]]
     """A row for each family and way of serving."""
+    groups: list[dict[str, Cell]]
+    """A row for each family, group of patients and year."""
 
 
 def replay(
@@ -95,7 +97,8 @@ def replay(
     facts = {"Export as of": str(export.as_of), "Retrainings": f"{len(days)}, {every} month(s) apart, from {days[0]}"}
     analysis = written(folder or workspace.reports / clinic / "replay", f"Replay of {clinic}", sections, facts)
     shown = dict(zip(families, analysis.sections, strict=True))
-    return ReplayTables(analysis, _rows(shown, -1, PERIOD_COLUMNS), _rows(shown, 0, SUMMARY_COLUMNS))
+    tables = (-1, PERIOD_COLUMNS), (0, SUMMARY_COLUMNS), (1, GROUP_COLUMNS)
+    return ReplayTables(analysis, *(_rows(shown, *each) for each in tables))
 
 
 def _export(workspace: OpenWorkspace, snapshot: Snapshot, clinic: str) -> Export:
@@ -153,7 +156,7 @@ def _on(exports: Mapping[str, Export], day: date) -> dict[str, Export]:
 
 
 def _rows(sections: Mapping[str, Section], position: int, keys: Mapping[str, str]) -> list[dict[str, Cell]]:
-    tables = {family: section.exhibits[position] for family, section in sections.items()}
+    tables = {family: section.exhibits[position] for family, section in sections.items() if section.exhibits[1:]}
     return [
         {"family": family, **dict(zip(keys, row, strict=True))}
         for family, table in tables.items()

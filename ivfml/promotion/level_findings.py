@@ -61,8 +61,8 @@ class Move(Frozen):
 
     def outdates(self, learnt_until: date | None, seen: "Move | None") -> bool:
         """Whether a model has missed it. `seen` is the move that its own export showed, if any."""
-        saw = seen is not None and (seen.ratio < 1) == (self.ratio < 1) and abs(seen.since - self.since) < _CATCHING_UP
-        return learnt_until is not None and learnt_until < self.since + _CATCHING_UP and not saw
+        saw = seen is not None and (seen.ratio < 1) == (self.ratio < 1)
+        return learnt_until is not None and learnt_until < self.since + _CATCHING_UP * (not saw)
 
     @property
     def in_words(self) -> str:

@@ -87,6 +87,10 @@ class Monitoring(Frozen):
     move: Move | None = None
     gap: float | None = None
     """The births that today's patients can expect, as a multiple of those that the champion tells them."""
+    notes: dict[str, str] = {}
+    """By input, the shifts that are of case mix or practice."""
+    told: dict[str, float] = {}
+    """The mean of its main figure for recent patients: all of them, under "", and each group that has enough."""
     exhibits: list[Exhibit]
 
     _migrated = model_validator(mode="before")(earlier_formats.monitoring)

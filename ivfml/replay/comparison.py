@@ -1,7 +1,7 @@
 """Compares each replayed model's predictions for the next period with that period's outcomes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,6 +11,8 @@ from ivfml.arrays import Floats, Integers, Mask
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import CATEGORY, DATE, PATIENT
+from ivfml.models.predictors.levelled import members
+from ivfml.promotion.alerts import GROUPS
 from ivfml.public import too_few
 from ivfml.replay.rounds import Round
 from ivfml.validation.calibration import agreement
@@ -36,6 +38,16 @@ SUMMARY_COLUMNS = {
     "far_off": "Far off",
     "log_loss": "Log loss",
 }
+GROUP_COLUMNS = {
+    "group": "Patients",
+    "first": "From",
+    "last": "To",
+    "cycles": "Cycles",
+    "observed": "Observed",
+    "observed_rate": "Observed rate",
+    **WAYS,
+}
+_YEAR = timedelta(days=360)
 _FAR = np.log(1.25)
 
 
@@ -51,6 +63,13 @@ class Replayed:
     """None until every outcome of the period is due."""
     patients: Integers
     chances: dict[str, Floats]
+    groups: dict[str, Mask]
+
+    def among(self, group: str) -> "Replayed":
+        rows = self.groups[group]
+        chances = {way: each[rows] for way, each in self.chances.items()}
+        happened = None if self.happened is None else self.happened[rows]
+        return replace(self, happened=happened, patients=self.patients[rows], chances=chances, groups={})
 
     @property
     def middle(self) -> float:
@@ -85,15 +104,17 @@ def compare(cohort: Cohort, rounds: Iterable[Round], ends: Sequence[date]) -> li
         happened = event.happened(rows[CATEGORY].to_numpy()) if mature else None
         first, judgement = each.day + timedelta(days=1), each.done.judgement
         verdict = judgement.verdict.replace("_", " ") if judgement else "not due"
-        found.append(Replayed(first, end, verdict, _change(each), happened, rows[PATIENT].to_numpy(), chances))
+        patients = rows[PATIENT].to_numpy()
+        found.append(Replayed(first, end, verdict, _change(each), happened, patients, chances, members(rows)))
     return found
 
 
 def exhibits(cohort: Cohort, periods: Sequence[Replayed]) -> list[Exhibit]:
-    """The summary, the chart and the table of periods, in that order."""
+    """The summary, the table of groups, the chart and the table of periods, in that order."""
     slug = cohort.family.name.replace("_", "-")
     return [
         _summary(slug, periods),
+        _by_group(slug, periods),
         _chart(slug, cohort.family.outcome.events[0].label, periods),
         _table(slug, periods),
     ]
@@ -149,18 +170,59 @@ def _chart(slug: str, event: str, periods: Sequence[Replayed]) -> Chart:
     )
 
 
-def _table(slug: str, periods: Sequence[Replayed]) -> Table:
-    def line(each: Replayed) -> list[Cell]:
-        observed: list[Cell] = [None, None] if each.judged is None else [int(each.judged.sum()), each.judged.mean()]
-        means = [float(each.chances[way].mean()) if way in each.chances and each.large_enough else None for way in WAYS]
-        return [str(each.first), str(each.last), each.verdict, each.change, len(each.patients), *observed, *means]
+def _figures(each: Replayed) -> list[Cell]:
+    observed: list[Cell] = [None, None] if each.judged is None else [int(each.judged.sum()), each.judged.mean()]
+    means = [float(each.chances[way].mean()) if way in each.chances and each.large_enough else None for way in WAYS]
+    return [len(each.patients), *observed, *means]
 
+
+def _by_group(slug: str, periods: Sequence[Replayed]) -> Table:
+    years: list[list[Replayed]] = []
+    for each in periods:
+        if each.happened is not None and "served" in each.chances:
+            if not years or years[-1][-1].last - years[-1][0].first >= _YEAR:
+                years.append([])
+            years[-1].append(each)
+    lines: list[list[Cell]] = []
+    for pair in (("fresh", "thawed"), ("younger", "older")):
+        sides = {group: [_joined([each.among(group) for each in year]) for year in years] for group in pair}
+        # With the periods' totals, one side's births would give away the other's.
+        hidden = [any(each.judged is None for each in both) for both in zip(*sides.values(), strict=True)]
+        if all(any(len(each.patients) for each in side) for side in sides.values()):
+            for group, side in sides.items():
+                for each, hide in zip(side, hidden, strict=True):
+                    figures = _figures(replace(each, happened=None) if hide else each)
+                    lines.append([GROUPS[group].capitalize(), str(each.first), str(each.last), *figures])
+    return Table(
+        name=f"{slug}-groups",
+        title="Each group, year by year",
+        note="Over the periods in which a model served and whose outcomes are known. An average can be right while "
+        "its groups are wrong. Outcomes are blank where they are few.",
+        columns=list(GROUP_COLUMNS.values()),
+        rows=lines,
+        counts=["Cycles", "Observed"],
+        percents=["Observed rate", *WAYS.values()],
+    )
+
+
+def _joined(periods: Sequence[Replayed]) -> Replayed:
+    ways = [way for way in WAYS if all(way in each.chances for each in periods)]
+    return replace(
+        periods[0],
+        last=periods[-1].last,
+        happened=np.concatenate([each.happened for each in periods if each.happened is not None]),
+        patients=np.concatenate([each.patients for each in periods]),
+        chances={way: np.concatenate([each.chances[way] for each in periods]) for way in ways},
+    )
+
+
+def _table(slug: str, periods: Sequence[Replayed]) -> Table:
     return Table(
         name=f"{slug}-periods",
         title="Each period",
         note="The retraining is on the day before the period. Outcomes are blank where they are not yet due, or few.",
         columns=list(PERIOD_COLUMNS.values()),
-        rows=list(map(line, periods)),
+        rows=[[str(each.first), str(each.last), each.verdict, each.change, *_figures(each)] for each in periods],
         counts=["Cycles", "Observed"],
         percents=["Observed rate", *WAYS.values()],
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,29 @@ class Unentered:
         return rows, np.interp(luck[:, 1], (0, 1), self.days_late) if self.days_late else np.full(len(rows), np.inf)
 
 
+Part = Literal["age", "eggs", "fertilization", "double_transfers", "viability", "loss"]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A change in one part of a clinic, in the cycles that start from `first` to `last`."""
+
+    part: Part
+    size: float
+    """Years of age, the log of the number of eggs, the share of births lost after a heartbeat, or else log-odds."""
+    first: date
+    last: date = date.max
+    group: Literal["", "thawed", "older"] = ""
+    """Only thawed embryos, or only eggs of 38 and over."""
+    days_to_build: int = 1
+
+    def of(self, cycles: Arrays, *, frozen: bool) -> Floats:
+        days = cycles["cycle_date"]
+        among = cycles["oocyte_age"] >= 38 if self.group == "older" else frozen or not self.group
+        built = ((days - day_number(self.first) + 1) / self.days_to_build).clip(0, 1)
+        return np.asarray(self.size * built * (days <= day_number(self.last)) * among)
+
+
 @dataclass(frozen=True)
 class Clinic:
     name: str = "simulated"
@@ -73,6 +96,8 @@ class Clinic:
     """Added to `effect` for each year after the middle of `first` and `last`, and taken off for each year before."""
     steps: tuple[tuple[date, float], ...] = ()
     """From each of these days on, its number is added to `effect`."""
+    shifts: tuple[Shift, ...] = ()
+    """Changes in one stage, or for one group."""
     late_births: float = 0.0
     """The share of births that are entered late, by 2 to 12 months."""
     habits: tuple[Unentered, ...] = ()
@@ -87,6 +112,10 @@ class Clinic:
     """Further patients, who freeze their eggs. Half come back, 1 to 5 years later, and thaw them all."""
     expansion_effects: tuple[float, ...] = ()
     """Added to the log-odds that a blastocyst is viable, for expansions 1 to 6. Gardner grades then vary fully."""
+
+    def shift(self, part: Part, cycles: Arrays, *, frozen: bool = False) -> Floats:
+        shifts = (each.of(cycles, frozen=frozen) for each in self.shifts if each.part == part)
+        return sum(shifts, np.zeros(len(cycles["cycle_date"])))
 
     def effect_on(self, days: NDArray[Any]) -> Floats:
         """What is added to the log-odds that an embryo is viable, in cycles that start on these days."""

@@ -23,8 +23,10 @@ def retrieve(patients: Arrays, clinic: Clinic, random: np.random.Generator) -> A
 
     protocol = random.choice(len(PROTOCOLS), count, p=(0.36, 0.02, 0.58, 0.04))
     protocol[draw(expit(-3.2 - 1.3 * reserve), random)] = PROTOCOLS.index("flare")
-    oocytes = random.poisson(np.exp(2.35 + 0.38 * reserve) * random.gamma(9, 1 / 9, count)).clip(0, 70)
-    fertilized = random.binomial(oocytes, expit(0.6 + 0.4 * quality))
+    cycles = patients | {"oocyte_age": oocyte_age}
+    usual = np.exp(2.35 + 0.38 * reserve + clinic.shift("eggs", cycles))
+    oocytes = random.poisson(usual * random.gamma(9, 1 / 9, count)).clip(0, 70)
+    fertilized = random.binomial(oocytes, expit(0.6 + 0.4 * quality + clinic.shift("fertilization", cycles)))
     extended, embryos = _culture(fertilized, quality, oocyte_age, random)
     freeze_all = patients["pgt"] | draw(expit(-2.6 + 0.22 * (oocytes - 14).clip(0)), random)
     # A stream of its own, so that a seed's other columns do not depend on these.

@@ -12,7 +12,11 @@ _UNRECORDED = {"bmi": 0.08, "amh": 0.12, "fsh": 0.05, "afc": 0.10}
 
 def arrive(clinic: Clinic, random: np.random.Generator) -> Arrays:
     count = clinic.patients
-    age = random.normal(clinic.mean_age, 4.4, count).clip(21, 46)
+    days = day_number(clinic.first), day_number(clinic.last) + 1
+    # Drawn early only where ages depend on it, so that other clinics keep their patients for a seed.
+    dated = random.integers(*days, count) if any(each.part == "age" for each in clinic.shifts) else None
+    older = 0 if dated is None else clinic.shift("age", {"cycle_date": dated})
+    age = random.normal(clinic.mean_age + older, 4.4, count).clip(21, 46)
     reserve = random.normal(size=count) - 0.09 * (age - 34)
     diagnosis = random.choice(len(DIAGNOSES), count, p=_DIAGNOSIS_SHARES)
     diagnosis[draw(expit(-4 - 1.8 * reserve), random)] = DIAGNOSES.index("diminished_reserve")
@@ -29,7 +33,7 @@ def arrive(clinic: Clinic, random: np.random.Generator) -> Arrays:
     }
     for name, share in _UNRECORDED.items():
         measured[name][random.random(count) < share] = np.nan
-    start = random.integers(day_number(clinic.first), day_number(clinic.last) + 1, count)
+    start = random.integers(*days, count) if dated is None else dated
     return {
         **measured,
         "_patient": np.arange(count),

@@ -51,6 +51,8 @@ def transfer(cycles: Arrays, clinic: Clinic, random: np.random.Generator, *, fro
     splitting = 0.0 if clinic.uni else SPLITTING
     implanted = (draw(viable, random) & draw(receptive, random)[:, None]).sum(axis=1)
     babies = implanted + random.binomial(implanted, splitting)
+    loss = clinic.shift("loss", cycles, frozen=frozen)
+    lost = draw(loss, aside)
 
     return {
         "embryos_transferred": embryos,
@@ -61,13 +63,13 @@ def transfer(cycles: Arrays, clinic: Clinic, random: np.random.Generator, *, fro
         "embryo_day": np.where(transferred, cycles["_day"], np.nan),
         "transfer_date": cycles["cycle_date"] + 14 + cycles["_day"],
         **{GRADES[position]: np.where(present, named, -1)[:, position] for position in range(MOST_EMBRYOS)},
-        "live_births": babies,
+        "live_births": babies * ~lost,
         **_early_pregnancy(cycles, embryos, babies, random),
         "_embryos_used": chosen,
         "_grades": named,
         "_merit": merit,
         "_receptive": receptive,
-        "_babies": _babies(receptive, viable, splitting),
+        "_babies": _babies(receptive * (1 - loss), viable, splitting),
     }
 
 
@@ -79,6 +81,7 @@ def _choose_number(cycles: Arrays, clinic: Clinic, random: np.random.Generator, 
         - 0.7 * cycles["_quality"]
         - 1.0 * (cycles["_day"] >= 5)
         + clinic.double_transfers
+        + clinic.shift("double_transfers", cycles, frozen=frozen)
     )
     second = draw(expit(poor), random) & ~cycles["pgt"]
     wanted = 1 + second + (second & draw(expit(poor - 3.2), random))
@@ -96,6 +99,7 @@ def chances(
     egg_age = np.where(cycles["pgt"] & clinic.aneuploidy, 30, cycles["oocyte_age"])
     embryo = (
         clinic.effect_on(cycles["cycle_date"])
+        + clinic.shift("viability", cycles, frozen=frozen)
         - 0.7
         + 0.85 * clinic.slopes[1] * (cycles["_day"] >= 5)
         - 0.1 * frozen

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 
-CATCHING_UP = "In the validation period, in weeks when the level had jumped and was not yet known to have"
+CATCHING_UP = "In the validation period, in months when the level had jumped and was not yet known to have"
 
 
 class AsOf(NamedTuple):
     model: Model
     rows: pd.DataFrame
-    """Without the weeks in which the level was catching up. They would fail every model, and say nothing of today."""
+    """Without the months in which the level was catching up. They would fail every model, and say nothing of today."""
 
 
 def as_validated(model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
@@ -37,16 +36,5 @@ def _before_refit(model: Model) -> Model:
 
 def as_known(until: date, model: Model, followers: Followers, rows: pd.DataFrame) -> AsOf:
     """A model that has learnt from the cycles up to this date."""
-    by_stage = isinstance(model.predictor, JourneyAnswer)
-    follower = followers.since(pd.Timestamp(until)) if len(rows) and (model.level or by_stage) else None
-    known: dict[str, object] = {}
-    if follower:
-        # The control follows the level too, or any model would beat it at a clinic that has changed.
-        known["control"] = follower.as_known(model.control).on(model.control)
-    if by_stage and len(rows):
-        journey = followers.journey(model)
-        return AsOf(model.model_copy(update=known | {"predictor": journey.as_known}), rows[~journey.catching_up(rows)])
-    if follower is None:
-        return AsOf(model, rows)
-    known["level"] = follower.as_known(model.predictor)
-    return AsOf(model.model_copy(update=known), rows[~follower.catching_up(rows)])
+    known, course = followers.of(model).as_known(until) if len(rows) else (model, None)
+    return AsOf(known, rows[~course.catching_up(rows)] if course else rows)

@@ -63,7 +63,7 @@ def unsplit(journey: Candidate, followers: Followers, training: Training) -> Val
     today = pd.Timestamp(cohort.export.as_of)
     split = Split(training, cohort.rows.head(0), training, today, today, cohort.left_out)
     model = freeze(cohort, Trial(journey, predictor_of(journey.fit(replace(training, is_refit=True)))), split)
-    model = model.model_copy(update={"predictor": followers.journey(model).moved})
+    model = followers.of(model).moved
     unjudged = Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=[])
     none = np.empty((0, len(training.outcome.levels)))
     predictions = Predictions(training.outcome, training.levels[:0], none, training.patients[:0])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import DATE, PATIENT, Candidate
-from ivfml.journey.predictor import JourneyAnswer
+from ivfml.families.journey import JOURNEY
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge_champion
@@ -41,11 +41,7 @@ def check_champion(version: int, champion: Model, followers: Followers, policy: 
     if any(rate.events > max(rate.limit * rate.rows, math.sqrt(rate.rows) / 5) for rate in lost):
         reason = "Too many of the new cycles have a blank outcome, and blanks are mostly births."
         judgement = Judgement(verdict=Verdict.INSUFFICIENT_EVIDENCE, reasons=[reason])
-    today = followers.today
-    if isinstance(champion.predictor, JourneyAnswer):
-        gap = followers.journey(champion).gap
-    else:
-        gap = today.gap(champion) if today and today.track.outcomes_until > since else None
+    gap = followers.of(champion).gap
     return ChampionCheck(version=version, evidence=evidence, judgement=judgement, comparison=None, gap=gap)
 
 
@@ -85,14 +81,14 @@ def outdated(champion: Model, challenger: Model, candidates: Iterable[Candidate]
         return "the champion may have learnt from rows that have since been withdrawn"
     if champion.candidate not in [each.name for each in candidates if each.eligible]:
         return "the champion's method no longer competes"
-    if isinstance(challenger.predictor, JourneyAnswer):
-        if not isinstance(champion.predictor, JourneyAnswer):
+    if challenger.candidate == JOURNEY:
+        if champion.candidate != JOURNEY:
             return "the journey gives one answer with the clinic's other questions"
         if champion.on_network and fingerprint(challenger) != fingerprint(champion):
             return "the champion rests on other clinics' validations, which this one brings up to date"
         # Either way the same fit would serve.
         return "its validation is later than the champion's" * (challenger.validated_until > champion.validated_until)
-    if isinstance(champion.predictor, JourneyAnswer):
+    if champion.candidate == JOURNEY:
         return ""
     return "the champion does not follow the clinic's level" if challenger.level and not champion.level else ""
 

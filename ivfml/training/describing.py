@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ivfml.data.export import Export
-from ivfml.exhibits import Exhibit, Text
+from ivfml.exhibits import Exhibit
 from ivfml.families.family import Fitted, Training
-from ivfml.journey.predictor import JourneyAnswer
-from ivfml.level.changes import level_chart
+from ivfml.families.journey import JOURNEY
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge
@@ -26,11 +25,6 @@ from ivfml.validation.assess import assess
 from ivfml.validation.discrimination import auc
 from ivfml.validation.sample_size import development_rows
 
-_STRAYED = (
-    "In the validation period a run of luck moved the clinic's level, which later outcomes show to have been steady. "
-    "The model was therefore validated at the level of its training period."
-)
-
 
 def describe(
     clinic: str,
@@ -45,8 +39,7 @@ def describe(
 ) -> TrainingReport:
     """The figures and the decision, without what only a dossier needs."""
     cohort, split, model = followers.cohort, validated.split, validated.model
-    family, export, then = cohort.family, cohort.export, followers.since(split.until)
-    strayed = [_STRAYED] if then and model.level and then.strayed else []
+    family, export = cohort.family, cohort.export
     learnt, period = split.periods()
     return TrainingReport(
         clinic=clinic,
@@ -54,7 +47,7 @@ def describe(
         question=cohort.question,
         intended_use=family.intended_use,
         out_of_scope=[rule.reason for rule in (*family.scope(model.options), *model.withheld)],
-        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits, *strayed],
+        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits],
         as_of=export.as_of,
         has_patient_ids=export.has_patients,
         flow=_row_flow(export, set_aside, validated),
@@ -105,40 +98,23 @@ def for_readers(
 
 
 def level_exhibits(model: Model, followers: Followers) -> list[Exhibit]:
-    if isinstance(model.predictor, JourneyAnswer):
-        return stage_levels(followers.journey(model))
-    if not (model.level and (today := followers.today)):
-        return []
-    gap = today.gap(model.model_copy(update={"level": None}))
-    note = f"The model has learnt from outcomes of transfers up to {model.learnt_until}."
-    if gap:
-        note += f" At the clinic's current level it gives {gap.ratio:.2f} times the births that it would without."
-    if len(today.track.stages) == 1:
-        note += " No pregnancy tests or heartbeats can be used, so a change shows only once births mature."
-    if (today.track.dates.dt.month == today.track.dates.iloc[0].month).all():
-        note += " The export gives only years, so the level moves once a year."
-    return [Text(name="level-used", title="How current it is", note=note), level_chart(today.track)]
+    course = followers.of(model).course if model.level or model.candidate == JOURNEY else None
+    return stage_levels(course, model.learnt_until) if course else []
 
 
 def _of_the_journey(trials: Sequence[Trial], validated: Validated, followers: Followers) -> list[Exhibit]:
     """Its stages are shown whether or not it was chosen, so that a failure points to one of them."""
-    fits = [trial.predictor for trial in trials if isinstance(trial.predictor, JourneyAnswer)]
-    models = [validated.model.model_copy(update={"predictor": fit}) for fit in fits]
-    return [each for model in models for each in stage_checks(followers.journey(model), validated.split)]
+    fits = [trial.predictor for trial in trials if trial.predictor and trial.candidate.name == JOURNEY]
+    courses = [followers.of(validated.model.model_copy(update={"predictor": fit})).course for fit in fits]
+    return [each for course in courses if course for each in stage_checks(course, validated.split)]
 
 
 def _score(trial: Trial, validated: Validated, followers: Followers, policy: Policy) -> CandidateScore:
-    model, follower = validated.model, followers.since(validated.split.until)
-    evidence = judgement = None
+    model, evidence, judgement = validated.model, None, None
     if trial.predictor and len(validated.rows):
-        level = follower.as_known(trial.predictor) if follower and not trial.predictor.fixed else None
-        control = follower.as_known(model.control).on(model.control) if follower else model.control
         blanks = blanks_for(trial.predictor, validated.split.training)
-        rival = model.model_copy(
-            update={"predictor": trial.predictor, "level": level, "control": control, "blanks": blanks}
-        )
-        if isinstance(trial.predictor, JourneyAnswer):
-            rival = rival.model_copy(update={"predictor": followers.journey(rival).as_known})
+        rival = model.model_copy(update={"predictor": trial.predictor, "level": None, "blanks": blanks})
+        rival, _ = followers.of(followers.of(rival).moved).as_known(model.trained_until)
         rows, predictions = score(rival, validated.rows)
         if len(rows):
             evidence = assess(predictions, curves=False)

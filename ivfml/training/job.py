@@ -14,7 +14,6 @@ from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort
 from ivfml.families.family import Candidate
 from ivfml.families.journey import JOURNEY
-from ivfml.level.changes import doubtful_fall
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
@@ -97,10 +96,9 @@ class Job:
     @cached_property
     def _fall(self) -> DoubtfulFall | None:
         try:
-            today = self.followers.today
+            return self.followers.fall
         except NotApplicableError:
             return None
-        return doubtful_fall(today.track, today.cohort.export.habits) if today else None
 
     def but(self, **changes: Any) -> Self:
         """With another champion or other lenders, and without building the cohort again."""
@@ -112,8 +110,8 @@ class Job:
     def succeeded_by(self, successor: "Trained") -> Self:
         """With this as its champion. A new level keeps its check, which uses only the levels known at the time."""
         other, check = self.but(champion=(0, successor.model)), self.champion_check
-        if successor.report.updates and check and (today := self.followers.today):
-            vars(other)["champion_check"] = check.model_copy(update={"gap": check.gap and today.gap(successor.model)})
+        if successor.report.updates and check:
+            vars(other)["champion_check"] = check.model_copy(update={"gap": self.followers.of(successor.model).gap})
         return other
 
 

@@ -6,7 +6,6 @@ from ivfml.errors import FitError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.family import Candidate
 from ivfml.families.folds import predictor_of
-from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.promotion.policy import Policy
@@ -25,10 +24,11 @@ class Refit(NamedTuple):
 def what_serves(validated: Validated, candidate: Candidate, followers: Followers, policy: Policy) -> Refit:
     """The refit of a model of births or counts that has passed, if it agrees with it on the validation rows."""
     model, everything = validated.model, validated.split.everything
-    if isinstance(model.predictor, JourneyAnswer) and validated.judgement.verdict is Verdict.PASS:
-        return Refit(*followers.journey(model).serving)
-    today = followers.today if model.level else None
-    if not ((today or model.outcome.count) and model.options.refit and validated.judgement.verdict is Verdict.PASS):
+    if validated.judgement.verdict is not Verdict.PASS:
+        return Refit(model, "")
+    if shared := followers.of(model).shared_fit:
+        return Refit(*shared)
+    if not ((model.level or model.outcome.count) and model.options.refit):
         return Refit(model, "")
     kept = "The model serves as it was validated."
     try:
@@ -38,9 +38,7 @@ def what_serves(validated: Validated, candidate: Candidate, followers: Followers
         return Refit(model, f"{kept} It could not be fitted again with the validation period. {error}")
     if not predictor.columns <= model.predictor.columns:
         return Refit(model, f"{kept} A fit that included the validation period would read further inputs.")
-    level = today.level(predictor) if today else None
-    changed = {"predictor": predictor, "level": level, "validated": model.predictor}
-    refitted = model.model_copy(update=changed)
+    refitted = followers.of(model.model_copy(update={"predictor": predictor, "validated": model.predictor})).moved
     before, after = (each.probabilities(validated.rows) for each in (model, refitted))
     change = model.outcome.mean_change(before, after)
     rates = [[float(event.chance(each).mean()) for each in (before, after)] for event in model.outcome.events]

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from ivfml.data.export import Export
 from ivfml.errors import IvfmlError, NotApplicableError
 from ivfml.families import catalogue
 from ivfml.faults import describe
-from ivfml.journey.predictor import JourneyAnswer
-from ivfml.level.following import Followers
-from ivfml.models.model import Model
 from ivfml.promotion.policy import family_defaults
 from ivfml.promotion.succession import Case, succeed
 from ivfml.promotion.verdict import Judgement, Succession, Verdict
@@ -20,10 +16,6 @@ from ivfml.training.fingerprints import fingerprint
 from ivfml.training.job import Job, Trained, train
 from ivfml.training.report import TrainingReport
 from ivfml.training.split import TooFewRowsError
-
-_NEWER = timedelta(days=21)
-_MOVED = 0.03
-"""A level is updated for outcomes of three more weeks, or where corrections have moved it this far."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +100,7 @@ def follow(job: Job, report: TrainingReport) -> Trained | None:
     if job.champion is None or job.case.champion_fails:
         return None
     version, champion = job.champion
-    model = _at_level(champion, job.followers) if report.judgement.verdict is Verdict.PASS else None
+    model = job.followers.of(champion).update if report.judgement.verdict is Verdict.PASS else None
     if model is None or fingerprint(model) in job.barred:
         return None
     original = report.updates or version
@@ -122,19 +114,6 @@ def follow(job: Job, report: TrainingReport) -> Trained | None:
         "succession": Succession(promote=True, suspend=False, reason=reason),
     }
     return Trained(model, report.model_copy(update=changed), fingerprint(model))
-
-
-def _at_level(champion: Model, followers: Followers) -> Model | None:
-    """None where that is no news."""
-    if isinstance(champion.predictor, JourneyAnswer):
-        # However little it has moved, or the clinic's families would come to disagree.
-        model = followers.journey(champion).serving[0]
-        return model if model.predictor != champion.predictor else None
-    if not (champion.level and (today := followers.today)):
-        return None
-    level = today.level(champion.predictor)
-    news = level.outcomes_until >= champion.learnt_until + _NEWER or abs(level.shift - champion.level.shift) >= _MOVED
-    return champion.model_copy(update={"level": level}) if news else None
 
 
 def _verdict(error: Exception) -> Verdict:

@@ -1,6 +1,7 @@
 """The journey's stages in a dossier: how well each foresaw the validation period, and where each stands now."""
 
 from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 
@@ -8,10 +9,10 @@ from ivfml.arrays import Mask
 from ivfml.errors import NotApplicableError
 from ivfml.exhibits import Cell, Chart, Exhibit, Series, Table, Text
 from ivfml.families.family import PATIENT
-from ivfml.journey.facts import OLDER
 from ivfml.journey.followed import Followed
 from ivfml.journey.questions import ASKS, stages_for
-from ivfml.level.by_stage import JourneyFollower
+from ivfml.level.by_stage import Course
+from ivfml.models.predictors.levelled import OLDER
 from ivfml.public import figure, in_fives, too_few
 from ivfml.training.split import Split
 
@@ -19,13 +20,13 @@ _GROUPS = {"older": (f"Eggs under {OLDER:g}", f"Eggs of {OLDER:g} and over"), "t
 _CHART_MONTHS, _RECENT_ROWS = 72, 500
 
 
-def stage_checks(follower: JourneyFollower, split: Split) -> list[Exhibit]:
-    cycles = follower.cohort.clinic.cycles
+def stage_checks(course: Course, split: Split) -> list[Exhibit]:
+    cycles = course.cohort.clinic.cycles
     unseen = ~cycles[PATIENT].isin(split.training.export.cycles[PATIENT])
     period = (unseen & (cycles["cycle_date"] > split.until) & (cycles["cycle_date"] <= split.last)).to_numpy()
-    known = follower.as_known.journey.stages
+    known = course.as_known.journey.stages
     rows = []
-    for name, followed in follower.stages.items():
+    for name, followed in course.stages.items():
         observed, mean, variance = followed.expectation(known[name])
         for group, among in _groups(followed, period[followed.rows.observed.cycles]):
             total, expected = observed[among].sum(), mean[among].sum()
@@ -43,17 +44,17 @@ def stage_checks(follower: JourneyFollower, split: Split) -> list[Exhibit]:
         rows=rows,
         counts=["Cycles"],
     )
-    return [table, *_unanswered(follower)]
+    return [table, *_unanswered(course)]
 
 
-def stage_levels(follower: JourneyFollower) -> list[Exhibit]:
-    note = f"The model has learnt from outcomes up to {follower.model.learnt_until}."
-    implantation = follower.stages.get("implantation")
+def stage_levels(course: Course, learnt_until: date) -> list[Exhibit]:
+    note = f"The model has learnt from outcomes up to {learnt_until}."
+    implantation = course.stages.get("implantation")
     if implantation and implantation.rows.observed.wait >= 12:
         note += " No pregnancy tests or heartbeats can be used, so a change shows only once births mature."
-    if (np.concatenate([each.rows.observed.months for each in follower.stages.values()]) % 12 == 6).all():
+    if (np.concatenate([each.rows.observed.months for each in course.stages.values()]) % 12 == 6).all():
         note += " The export gives only years, so the levels move once a year."
-    lines = [line for each in follower.stages.values() for line in _course(each)]
+    lines = [line for each in course.stages.values() for line in _line(each)]
     chart = Chart(
         name="level",
         title="Each stage's level",
@@ -75,7 +76,7 @@ def _groups(followed: Followed, period: Mask) -> Iterator[tuple[str, Mask]]:
     return (each for each in [("All", period), *sides] if each[1].any())
 
 
-def _course(followed: Followed) -> Iterator[Series]:
+def _line(followed: Followed) -> Iterator[Series]:
     """Practice is left out, since more or fewer embryos at a time is no better or worse a result."""
     history, design = followed.history, followed.rows.design
     if history and (design.misfit or design.splits):
@@ -87,11 +88,11 @@ def _course(followed: Followed) -> Iterator[Series]:
         yield Series(label=design.label, x=(1970 + months / 12).tolist(), y=[each / means[-1] for each in means])
 
 
-def _unanswered(follower: JourneyFollower) -> list[Exhibit]:
+def _unanswered(course: Course) -> list[Exhibit]:
     missing = []
     for question, asks in ASKS.items():
         try:
-            stages_for(question, follower.learner.records.stages)
+            stages_for(question, course.learner.records.stages)
         except NotApplicableError as error:
             missing.append(f"It cannot give {asks}. {error}")
     return [Text(name="journey-limits", title="What the journey cannot tell here", note=" ".join(missing))] * bool(

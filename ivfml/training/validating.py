@@ -11,7 +11,7 @@ from ivfml.families.cohort import Cohort
 from ivfml.families.control import age_control
 from ivfml.families.family import PATIENT, RateLimit, Training
 from ivfml.families.folds import predictor_of
-from ivfml.journey.predictor import JourneyAnswer
+from ivfml.families.journey import JOURNEY
 from ivfml.level.following import Followers
 from ivfml.models.blanks import Blanks, learn_blanks
 from ivfml.models.inputs import DEFINING, Input, describe_inputs
@@ -50,7 +50,7 @@ class Validated:
     known: Model
     """The same fit, at the level that was known on each cycle's date."""
     settled: int
-    """How many of the period's rows are of weeks in which the level was not catching up."""
+    """How many of the period's rows are of months in which the level was not catching up."""
     rows: pd.DataFrame
     """Those of them that the model gives a number for."""
     predictions: Predictions
@@ -67,11 +67,7 @@ def validate(
 ) -> Validated:
     """Only here are later outcomes opened. `earlier` is the periods of earlier challengers, by fingerprint."""
     cohort, training = followers.cohort, split.training
-    model = freeze(cohort, chosen, split)
-    if isinstance(model.predictor, JourneyAnswer):
-        model = model.model_copy(update={"predictor": followers.journey(model).moved})
-    elif not model.predictor.fixed and followers.since(split.until) and followers.today:
-        model = model.model_copy(update={"level": followers.today.level(model.predictor)})
+    model = followers.of(freeze(cohort, chosen, split)).moved
     known, settled = as_validated(model, followers, split.validation)
     assert chosen.predictor
     fitted = chosen.predictor.chances(training.cycles) if chosen.out_of_fold is None else chosen.out_of_fold
@@ -109,7 +105,7 @@ def freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
     family, training, predictor = cohort.family, split.training, chosen.predictor
     assert predictor is not None
     recorded = cohort.export.columns
-    later = {family.second_answer.column} if family.second_answer and isinstance(predictor, JourneyAnswer) else set()
+    later = {family.second_answer.column} if family.second_answer and chosen.candidate.name == JOURNEY else set()
     if late := [
         name
         for name in predictor.columns & recorded.keys() - later

@@ -13,11 +13,9 @@ from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import DISBELIEVED, build_cohort, prepare
 from ivfml.families.family import CATEGORY, DATE
-from ivfml.level.changes import doubtful_fall
-from ivfml.level.random_walk import GRID
-from ivfml.level.track import track_of
+from ivfml.journey.learning import Learner
+from ivfml.level.births import births_by_month
 from ivfml.models.options import Options
-from ivfml.models.predictors.levelled import shifted_chance
 from ivfml.monitoring.clinic import watch_clinic
 from ivfml.promotion.alerts import AlertCode
 from ivfml.simulate.clinic import Clinic, simulate
@@ -39,15 +37,14 @@ def exported(*habits, patients=2500):
 
 
 def chance(export):
-    track = track_of(prepare(export), {})
-    return shifted_chance(track.chance[-300:], track.now @ GRID).mean()
+    return births_by_month(Learner(prepare(export))).rates[-1]
 
 
 @pytest.mark.parametrize(("patients", "day"), [(2500, LATELY), (2500, EARLIER), (500, LATELY)])
 @pytest.mark.parametrize("name", habits_of_record_keeping(LATELY))
 def test_no_habit_moves_the_chance_of_a_birth_unless_a_person_is_to_judge(name, patients, day):
     export = prepare(exported(habits_of_record_keeping(day)[name], patients=patients))
-    if doubtful_fall(track_of(export, {}), export.habits):
+    if births_by_month(Learner(export)).doubtful_fall(export.habits):
         assert any(not habit.blanked for habit in export.habits)
     else:
         assert chance(export) == pytest.approx(chance(exported(patients=patients)), rel=0.15)

@@ -12,11 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ivfml.families.cohort import prepare
-from ivfml.level import random_walk
-from ivfml.level.changes import move_of
-from ivfml.level.random_walk import GRID
-from ivfml.level.track import track_of, week_of
-from ivfml.models.predictors.levelled import shifted
+from ivfml.journey.learning import Learner
+from ivfml.level.births import births_by_month, month_of
+from ivfml.models.predictors.levelled import shift_between, shifted, shifted_chance
 from ivfml.monitoring.clinic import watch_clinic
 from ivfml.replay.hiding import export_on
 from ivfml.simulate.clinic import Clinic, simulate
@@ -32,7 +30,9 @@ def history(**clinic):
 
 
 def level(export):
-    return track_of(prepare(export), {}).now @ GRID
+    """The log of births per transfer now, over those of the first years."""
+    rates = births_by_month(Learner(prepare(export))).rates
+    return np.log(rates[-1] / rates[:36].mean())
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -51,13 +51,11 @@ def test_identical_twins_keep_their_share_of_births_from_one_embryo():
     assert moved[2] / moved[1] == pytest.approx(0.004 / 0.296)
 
 
-def test_the_smoother_sums_over_every_path():
-    weekly = np.random.default_rng(0).random((3, len(GRID)))
-    move, states = random_walk._transition(), np.tile(weekly, 4)
-    first = random_walk._filtered(states[:0])[0] @ move * states[0]
-    paths = np.einsum("a,ab,b,bc,c->b", first, move, states[1], move, states[2], optimize=True)
-    expected = paths.reshape(4, -1).sum(axis=0) / paths.sum()
-    np.testing.assert_allclose(random_walk.smoothed(weekly)[1], expected, rtol=1e-9)
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.floats(0.01, 0.8), st.floats(-3, 1))
+def test_a_shift_is_found_again_from_the_two_chances(chance, shift):
+    chance = np.array([chance])
+    assert shift_between(chance, shifted_chance(chance, shift)) == pytest.approx(shift)
 
 
 @pytest.mark.parametrize("step", [-1.3, 0.7])
@@ -66,25 +64,23 @@ def test_a_step_is_recovered_before_any_of_its_births_is_mature(step):
     export = clinic.export(LATER)
     chance = clinic.truth(LATER)["p_live_birth"][export.cycles["embryos_transferred"] > 0]
     before, after = chance.groupby(export.cycles["cycle_date"] >= str(CHANGE)).mean()
-    move = move_of(track_of(prepare(export), {}), 0.01)
+    move = watch_clinic(export, 0.01).move
     assert move.ratio == pytest.approx(after / before, rel=0.15)
     assert abs((move.since - CHANGE).days) <= 62
 
 
 def test_the_level_as_known_owes_nothing_to_later_outcomes():
-    export, until, day = prepare(history().export()), pd.Timestamp("2023-01-01"), pd.Timestamp("2024-06-06")
-    cycles, waited = export.cycles, day - export.cycles["transfer_date"]
-    unknown = {"live_births": 300, "heartbeats": 35, "hcg14": 14}
-    spoilt = {
-        name: cycles[name].mask((waited.dt.days < days) & (cycles[name] > 0), 0) for name, days in unknown.items()
-    }
-    weeks = week_of(day) + np.array([0, 26])
+    export, until, day = prepare(history().export(date(2025, 3, 31))), date(2023, 1, 1), pd.Timestamp("2024-06-01")
+    cycles = export.cycles
+    unknown = (day - cycles["transfer_date"]).dt.days < 31
+    spoilt = {name: cycles[name].mask(unknown & (cycles[name] > 0), 0) for name in ("live_births", "heartbeats")}
+    journey = Learner(export).fit(["loss", "implantation"], (cycles["cycle_date"] <= str(until)).to_numpy())
     known, other = (
-        track_of(each, {}, until).level_as_known(weeks)
+        Learner(each).followed(journey, until)["implantation"].as_known(month_of(day) + 6).level.path
         for each in (export, replace(export, cycles=cycles.assign(**spoilt)))
     )
-    assert other[0] == pytest.approx(known[0], abs=0.01)
-    assert other[1] < known[1] - 1
+    assert other[-7] == pytest.approx(known[-7], abs=0.03)
+    assert other[-1][0] < known[-1][0] - 1
 
 
 @pytest.mark.parametrize(("share", "signs"), list(product([0.3, 1.0], [True, False])))
@@ -100,16 +96,18 @@ def test_births_entered_late_do_not_move_the_level(share, signs):
             )
             for each in (prompt, late)
         )
-    assert level(late) == pytest.approx(level(prompt), abs=0.06)
+    assert level(late) == pytest.approx(level(prompt), abs=0.04)
     (alert,) = watch_clinic(late, 0.01).alerts
     assert alert.startswith("Outcomes are overdue")
 
 
-def test_heartbeats_that_no_longer_lead_to_births_stop_counting():
+def test_heartbeats_that_no_longer_lead_to_births_promise_less():
     export = history().export()
     lost = (export.cycles["transfer_date"] > "2025-03-01") & (np.arange(len(export.cycles)) % 2 == 0)
-    births = export.cycles["live_births"].mask(lost & (export.cycles["live_births"] > 0), 0)
-    assert level(replace(export, cycles=export.cycles.assign(live_births=births))) < -0.7
+    births = export.cycles["live_births"].mask(lost & (export.cycles["heartbeats"] > 0), 0)
+    assert level(replace(export, cycles=export.cycles.assign(live_births=births))) == pytest.approx(
+        np.log(0.5), abs=0.15
+    )
 
 
 def fallen(**columns):
@@ -122,7 +120,7 @@ def test_a_steady_loss_to_follow_up_does_not_freeze_the_level():
         return lambda rows: rows[name].mask((rows["cycle_date"] > "2022-10-01") & (rows.index % 20 == 0))
 
     export = fallen(**{name: lose(name) for name in ("live_births", "heartbeats", "pregnancy", "hcg14")})
-    assert level(export) == pytest.approx(level(fallen()), abs=0.15)
+    assert level(export) == pytest.approx(level(fallen()), abs=0.1)
 
 
 def test_signs_that_are_recorded_only_when_good_do_not_pass_for_recent_outcomes():
@@ -131,20 +129,20 @@ def test_signs_that_are_recorded_only_when_good_do_not_pass_for_recent_outcomes(
 
     births = {"live_births": lambda rows: rows["live_births"].where(rows["cycle_date"] < "2023-12-15")}
     export = fallen(**births, **{name: only_good(name) for name in ("heartbeats", "hcg14", "pregnancy")})
-    assert track_of(prepare(export), {}).outcomes_until < pd.Timestamp("2024-01-15")
+    assert Learner(prepare(export)).records.latest(["implantation"]) < date(2024, 1, 15)
 
 
 def test_scans_written_as_zero_while_pending_are_no_collapse():
     export = history().export(LATER)
     zeros = export.cycles["heartbeats"].mask(export.cycles["cycle_date"] > "2024-03-01", 0)
     assert level(replace(export, cycles=export.cycles.assign(heartbeats=zeros))) == pytest.approx(
-        level(export), abs=0.2
+        level(export), abs=0.1
     )
 
 
 def test_a_marked_period_is_no_guide_unless_it_still_goes_on():
     export = history(steps=((CHANGE, -1.3),)).export(LATER)
-    assert abs(level(replace(export, unrepresentative=((CHANGE, LATER),)))) < 0.2
+    assert abs(level(replace(export, unrepresentative=((CHANGE, LATER),)))) < 0.12
     assert level(replace(export, unrepresentative=((CHANGE, date(2025, 1, 1)),))) == level(export)
 
 

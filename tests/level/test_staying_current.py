@@ -5,7 +5,6 @@ from datetime import date
 from functools import cache
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from ivfml.candidates.settings import Lineup
@@ -16,10 +15,11 @@ from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import succeed
 from ivfml.promotion.verdict import Verdict
+from ivfml.simulate.changes import changes_in_part
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.habits import habits_of_record_keeping
 from ivfml.training.job import Job, train
-from ivfml.training.retraining import retrain
+from ivfml.training.retraining import follow, retrain
 
 pytestmark = pytest.mark.xdist_group("level")
 BEFORE, CHANGE, AFTER = date(2023, 12, 31), date(2024, 1, 1), date(2024, 9, 30)
@@ -132,12 +132,15 @@ def test_a_comparator_is_neither_a_new_model_nor_a_use_of_the_window():
     assert (other.fingerprint != before.fingerprint, other.report.window_uses) == (True, 1)
 
 
-def test_a_model_is_judged_at_the_level_it_learnt_only_where_the_level_never_changed():
-    def follower(**change):
-        export = simulate(Clinic(patients=3000, **change), seed=22).export()
-        return Job("own", "multi_cycle", export, OPTIONS, Policy()).followers.since(pd.Timestamp("2024-02-28"))
-
-    unlucky = follower()
-    assert unlucky.strayed
-    assert np.ptp(unlucky.as_known(first("multi_cycle").model.predictor).shifts) == 0
-    assert not follower(steps=((date(2024, 3, 1), -0.7), (date(2024, 9, 1), 0.7))).strayed
+@pytest.mark.parametrize("compete", ["journey", "smooth"])
+def test_a_failing_freezer_moves_thawed_embryos_alone_whichever_model_serves(compete):
+    clinic = simulate(changes_in_part(Clinic(patients=4500), CHANGE)["thawed"], seed=3)
+    job = Job("own", "transfer", clinic.export(BEFORE), OPTIONS, Policy(), lineup=Lineup(compete=(compete,)))
+    champion = train(replace(job, for_readers=False))
+    job = replace(job, export=clinic.export(date(2024, 12, 31)), champion=(1, champion.model))
+    model = Model.from_json(follow(job, champion.report).model.to_json())
+    cycles, true = prepare(clinic.export()).cycles, clinic.truth()["p_live_birth"]
+    told = 1 - model.probabilities(cycles)[:, 0]
+    for kind in ("fresh", "frozen"):
+        rows = (cycles["cycle_date"] > "2025-01-01") & (cycles["cycle_type"] == kind) & ~np.isnan(told)
+        assert true[rows].sum() / told[rows].sum() == pytest.approx(1, abs=0.2)

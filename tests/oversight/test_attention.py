@@ -84,7 +84,7 @@ def test_a_viewer_of_another_clinic_learns_nothing_of_it(workspace):
 
 def test_alerts_stay_when_the_champion_is_withdrawn(workspace):
     before = list(workspace.alerts()["code"])
-    assert {"level_moved", "stage_changed", "out_of_date"} <= set(before)
+    assert {"stage_changed", "out_of_date"} <= set(before)
     workspace.reject("ridge", "multi_cycle", 1, reason="Too high")
     found = ivfml("monitor", "--json")
     assert [each["code"] for each in found["alerts"]] == before
@@ -130,7 +130,7 @@ def test_a_second_acknowledgement_is_added_to_the_first_and_the_history_has_both
 @pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning")
 def test_an_acknowledged_alert_opens_again_when_the_clinic_gets_much_worse(workspace):
     def fall():
-        return next(each for each in ivfml("alerts", "--json")["results"] if each["code"] == "level_moved")
+        return next(each for each in ivfml("alerts", "--json")["results"] if each["code"] == "stage_changed")
 
     def export(step, as_of):
         table = simulate(Clinic("ridge", 2200, steps=((date(2024, 1, 1), step),)), seed=0).table(as_of)
@@ -142,9 +142,9 @@ def test_an_acknowledged_alert_opens_again_when_the_clinic_gets_much_worse(works
     ann, first = Site(workspace.root).user(), fall()
     workspace.acknowledge("ridge", first["id"], note="Audit booked", by="ann")
     export(-1.4, date(2026, 5, 31))
-    assert fall()["acknowledged_by"] == "ann"
+    assert (fall()["id"], fall()["acknowledged_by"]) == (first["id"], "ann")
     export(-2.3, NOW)
-    assert fall()["acknowledged_by"] is None
+    assert (fall()["id"], fall()["acknowledged_by"]) == (first["id"], None)
     assert "ridge needs attention" in ann.get("/").text
     assert ("Audit booked" in ann.get("/alerts").text, "Audit booked" in ann.get("/history").text) == (False, True)
 
@@ -178,16 +178,17 @@ def store(opened, clinic, **changes):
     totals.replace(clinic, row | {"findings": findings.model_dump_json()})
 
 
-def test_a_fall_is_put_down_only_to_a_stage_that_changed_at_that_time(workspace):
+def test_a_fall_is_put_down_to_the_stage_that_moved_births(workspace):
     opened = OpenWorkspace.open()
     eggs = Signal(stage="eggs", since=date(2025, 9, 1), before=12, now=11)
     implantation = stored_totals.findings(opened)["ridge"].signals[0]
-    store(opened, "ridge", signals=[eggs, implantation], charted_until={ChartedStage.LOSS: date(2023, 8, 1)})
+    store(opened, "ridge", signals=[eggs, implantation], charted_until={ChartedStage.LOSS: date(2023, 8, 1)}, echoed=[])
     (ridge,) = alerts_and_briefing(opened)[1]
     assert (ridge.stage, "The change is at implantation" in ridge.changed) == ("implantation", True)
-    assert "No change shows in fertilization or blastocysts. It is too early to tell for loss." in ridge.changed
-    store(opened, "ridge", signals=[eggs])
-    assert "The change is at" not in alerts_and_briefing(opened)[1][0].changed
+    assert (
+        "No change shows in fertilization, blastocysts or embryos. It is too early to tell for loss." in ridge.changed
+    )
+    assert "There is also a change at eggs" in ridge.changed
 
 
 def test_a_clinic_that_has_long_been_poor_needs_attention_without_any_change(workspace):

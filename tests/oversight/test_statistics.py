@@ -18,24 +18,16 @@ from ivfml.data.read.source import Source
 from ivfml.families.cohort import prepare
 from ivfml.monitoring.performance.clinic_figures import examine
 from ivfml.monitoring.performance.comparison import compare, last_comparable, latest_period
-from ivfml.monitoring.performance.control import ControlChart
 from ivfml.monitoring.performance.counting import MeasuredCycles
 from ivfml.monitoring.performance.findings import CalendarUnit, ChartedStage, MixTally, MonthlyTally, Tallies, month_of
 from ivfml.monitoring.performance.funnel import OUTER, Funnel
 from ivfml.monitoring.performance.indicators import indicators
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
-from ivfml.promotion.alerts import Alert, AlertCode
 from ivfml.simulate.clinic import Clinic, simulate
 
 NETWORK = Path(__file__).parents[3] / "shared/data/network/2026-06-30"
 REGISTER = NETWORK.parents[1] / "hfea/ar-2017-2018.csv.gz"
 FIRST = month_of(date(2021, 1, 1))
-
-
-def chart(rates, random, eggs=800):
-    trials = np.full(len(rates), float(eggs))
-    events = random.binomial(eggs, rates).astype(float)
-    return ControlChart(FIRST, trials / 10, trials, events, trials * events.sum() / trials.sum(), 1.0)
 
 
 def tally(young, old, level=1.0):
@@ -53,27 +45,6 @@ def compared(visible=EVERY_CLINIC, **clinics):
 @cache
 def export():
     return simulate(Clinic(patients=2500, first=date(2022, 7, 1)), seed=1).export()
-
-
-def test_a_chart_dates_and_sizes_a_lasting_fall():
-    signal = chart([0.65] * 36 + [0.5] * 12, np.random.default_rng(0)).signal(ChartedStage.FERTILIZATION)
-    assert (signal.since, signal.worse) == (date(2024, 1, 1), True)
-    assert (signal.before, signal.now) == pytest.approx((0.65, 0.5), abs=0.015)
-
-
-def test_a_bad_month_signals_and_then_clears():
-    rates = [0.65] * 36 + [0.45] + [0.65] * 11
-    assert chart(rates[:37], np.random.default_rng(0)).signal(ChartedStage.FERTILIZATION).worse
-    later = chart(rates, np.random.default_rng(0)).signal(ChartedStage.FERTILIZATION)
-    assert later is None or not later.worse
-
-
-@pytest.mark.parametrize("between_months", [0, 0.03])
-def test_a_steady_clinic_seldom_signals(between_months):
-    random = np.random.default_rng(1)
-    charts = [chart(random.normal(0.65, between_months, 60), random) for _ in range(200)]
-    alarms = [sum(change.signalled >= 36 for change in each.changes) for each in charts]
-    assert 5 * np.mean(alarms) < 1
 
 
 @pytest.mark.parametrize(
@@ -114,7 +85,11 @@ def test_an_export_with_only_the_required_columns_gives_births_and_no_false_indi
     cycles = export().cycles
     blanked = {name: cycles[name].where(cycles.index < 0) for name in export().columns if name not in kept}
     findings, tallies, _ = examine(replace(export(), cycles=cycles.assign(**blanked), columns=kept), 0.01)
-    assert (findings.charted, tallies.indicators, list(tallies.outcomes)) == ([], {}, ["births", "multiples"])
+    assert (findings.charted, tallies.indicators, list(tallies.outcomes)) == (
+        ["implantation"],
+        {},
+        ["births", "multiples"],
+    )
 
 
 def latest_of(cycles, by=CalendarUnit.QUARTER, **changes):
@@ -201,12 +176,13 @@ def test_old_exports_do_not_stop_the_others_from_being_compared(lasts, latest, c
 def test_the_register_s_losses_are_those_after_a_heartbeat():
     rows = pd.read_csv(REGISTER, dtype=str, keep_default_na=False, skiprows=lambda row: row % 20)
     source = Source("register.csv", rows.to_csv(index=False).encode())
-    loss = MeasuredCycles(prepare(read_export([source], load_layout("hfea")))).stages()[ChartedStage.LOSS]
+    cycles = MeasuredCycles(prepare(read_export([source], load_layout("hfea"))))
+    born = cycles.born[cycles.heartbeat == 1]
     seen = rows[~rows["Number of foetal sacs with fetal pulsation"].isin(["", "0"])]
     seen = seen[
         (seen["Type of treatment - IVF or DI"] == "IVF") & (seen["Heart one birth outcome"] != "Lost to Follow Up")
     ]
-    assert loss.events.mean() == pytest.approx((seen["Number of live births"] == "0").mean(), abs=0.005)
+    assert 1 - born.mean() == pytest.approx((seen["Number of live births"] == "0").mean(), abs=0.005)
 
 
 def test_case_mix_alone_is_not_flagged_and_a_poor_clinic_is():
@@ -250,20 +226,6 @@ def test_the_limits_are_the_negative_binomial_s(expected, between):
     counts = stats.nbinom(between**-2, between**-2 / (between**-2 + expected))
     assert counts.cdf(np.ceil(low) - 1) <= OUTER < counts.cdf(np.ceil(low))
     assert counts.sf(np.floor(high)) <= OUTER < counts.sf(np.floor(high) - 1)
-
-
-@pytest.mark.parametrize(
-    ("since", "ratio", "same"),
-    [
-        (date(2024, 2, 1), 0.65, True),
-        (date(2024, 1, 1), 0.5, False),
-        (date(2025, 1, 1), 0.7, False),
-        (date(2024, 1, 1), 1.2, False),
-    ],
-)
-def test_an_alert_is_the_same_news_unless_it_is_new_or_much_worse(since, ratio, same):
-    first = Alert(code=AlertCode.LEVEL_MOVED, text="", since=date(2024, 1, 1), ratio=0.7)
-    assert first.model_copy(update={"since": since, "ratio": ratio}).continues(first) == same
 
 
 @pytest.mark.skipif(not NETWORK.exists(), reason="../shared is absent.")

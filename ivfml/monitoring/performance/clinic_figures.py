@@ -1,28 +1,29 @@
 """Everything that is stored of one clinic's export, whether or not a model serves there."""
 
+from collections.abc import Sequence
+
 from ivfml.data.export import Export
 from ivfml.families.cohort import prepare
 from ivfml.monitoring.clinic import watch_clinic
-from ivfml.monitoring.performance.control import ControlChart
 from ivfml.monitoring.performance.counting import MeasuredCycles
-from ivfml.monitoring.performance.findings import ChartedStage, Charts, ClinicFindings, Tallies, first_day
+from ivfml.monitoring.performance.findings import Charts, ClinicFindings, Tallies
+from ivfml.promotion.alerts import Alert
 
 
-def control_charts(cycles: MeasuredCycles) -> dict[ChartedStage, ControlChart]:
-    charts = {stage: ControlChart.of(stage, counted, cycles.export) for stage, counted in cycles.stages().items()}
-    return {stage: chart for stage, chart in charts.items() if chart}
-
-
-def examine(export: Export, alpha: float) -> tuple[ClinicFindings, Tallies, Charts]:
-    cycles = MeasuredCycles(prepare(export))
-    charts = control_charts(cycles)
-    signals = [signal for stage, chart in charts.items() if (signal := chart.signal(stage))]
-    worse = [signal for signal in signals if signal.worse]
-    level = watch_clinic(cycles.export, alpha, [signal.since for signal in worse])
-    alerts = [*level.raised, *(signal.alert for signal in worse)]
-    until = {stage: first_day(chart.first + len(chart.events) - 1) for stage, chart in charts.items()}
+def examine(export: Export, alpha: float, standing: Sequence[Alert] = ()) -> tuple[ClinicFindings, Tallies, Charts]:
+    """`standing` is the alerts of the clinic's last export."""
+    export = prepare(export)
+    found = watch_clinic(export, alpha, standing)
+    until = {each.stage: each.until for each in found.stages if each.stage}
     findings = ClinicFindings(
-        as_of=export.as_of, move=level.move, charted=list(charts), charted_until=until, signals=signals, alerts=alerts
+        as_of=export.as_of,
+        move=found.move,
+        charted=list(until),
+        charted_until=until,
+        signals=found.signals,
+        echoed=[each.stage for each in found.echoes],
+        alerts=found.raised,
+        notes=found.notes,
     )
-    drawn = Charts(level=level.exhibits, stages=[chart.drawn(stage) for stage, chart in charts.items()])
-    return findings, cycles.tallies(), drawn
+    drawn = Charts(level=found.exhibits, stages=[each.chart([*found.signals, *found.echoes]) for each in found.stages])
+    return findings, MeasuredCycles(export).tallies(), drawn

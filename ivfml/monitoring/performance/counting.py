@@ -11,11 +11,9 @@ from ivfml.data.export import Export
 from ivfml.data.linkage import transfer_dates
 from ivfml.data.maturity import maturity
 from ivfml.data.multiples import only_yes_or_no
-from ivfml.data.schema import COLUMNS
 from ivfml.data.signs import stages_of
-from ivfml.monitoring.performance.findings import ChartedStage, MixTally, MonthlyTally, Tallies
+from ivfml.monitoring.performance.findings import MixTally, MonthlyTally, Tallies
 
-MOST_EGGS = COLUMNS["oocytes"].high or 100
 _REFERENCE_AGE = 40
 _BLASTOCYST_DAY = 5
 _AGE_BANDS = (30, 33, 35, 37, 39, 41, 43)
@@ -133,17 +131,6 @@ class MeasuredCycles:
         recorded = dates[pregnancy.notna()]
         seen = self.heartbeat.mask(pregnancy.isin(("ectopic", "intrauterine")), 1)
         return seen.where(self.heartbeat.notna() & dates.between(recorded.min(), recorded.max()))
-
-    def stages(self) -> dict[ChartedStage, Counted]:
-        """Every patient's cycles, outside the periods that are marked as unrepresentative."""
-        usual = self.export.representative(self.table["cycle_date"])
-        return {
-            ChartedStage.EGGS: self.count(self["oocytes"], MOST_EGGS, usual & self.retrieval, lab=True),
-            ChartedStage.FERTILIZATION: self.share("fertilized", "oocytes", usual & self.inseminated),
-            ChartedStage.BLASTOCYSTS: self.share("blastocysts", "fertilized", usual & self.cultured),
-            ChartedStage.IMPLANTATION: self.count(self.heartbeat, 1, usual),
-            ChartedStage.LOSS: self.count(1 - self.born, 1, usual & (self.heartbeat == 1)),
-        }
 
     def tallies(self) -> Tallies:
         indicators = {name: each.tally() for name, each in self._indicators().items() if len(each.rows)}

@@ -10,7 +10,8 @@ from ivfml import earlier_formats
 from ivfml.errors import UsageError
 from ivfml.exhibits import Exhibit
 from ivfml.frozen import Frozen
-from ivfml.promotion.alerts import Alert, AlertCode
+from ivfml.monitoring.signals import ChartedStage, Signal
+from ivfml.promotion.alerts import Alert
 from ivfml.promotion.level_findings import Move
 
 
@@ -52,69 +53,18 @@ class CalendarUnit(StrEnum):
         return f"{day.year}{part[self]}"
 
 
-class ChartedStage(StrEnum):
-    """The stages of treatment that have a control chart, in order."""
-
-    EGGS = "eggs"
-    FERTILIZATION = "fertilization"
-    BLASTOCYSTS = "blastocysts"
-    IMPLANTATION = "implantation"
-    LOSS = "loss"
-
-    @property
-    def measure(self) -> str:
-        return {
-            ChartedStage.EGGS: "eggs per retrieval",
-            ChartedStage.FERTILIZATION: "eggs that fertilize",
-            ChartedStage.BLASTOCYSTS: "fertilized eggs that become blastocysts",
-            ChartedStage.IMPLANTATION: "transfers that lead to a heartbeat",
-            ChartedStage.LOSS: "pregnancies lost after a heartbeat",
-        }[self]
-
-    def shown(self, rate: float) -> str:
-        return f"{rate:.1f}" if self is ChartedStage.EGGS else f"{rate:.0%}"
-
-
-class Signal(Frozen):
-    """A change at one stage that still holds."""
-
-    stage: ChartedStage
-    since: date
-    before: float
-    """What today's patients would have had before the change."""
-    now: float
-
-    @property
-    def worse(self) -> bool:
-        return (self.now > self.before) == (self.stage is ChartedStage.LOSS)
-
-    @property
-    def finding(self) -> str:
-        stage, way = self.stage, "risen" if self.now > self.before else "fallen"
-        return (
-            f"{stage.measure} have {way} from {stage.shown(self.before)} to {stage.shown(self.now)} "
-            f"since {self.since:%B %Y}"
-        )
-
-    @property
-    def alert(self) -> Alert:
-        return Alert(
-            code=AlertCode.STAGE_CHANGED,
-            subject=self.stage,
-            text=f"Results have changed at the stage of {self.stage}: {self.finding}, for like patients.",
-            since=self.since,
-            ratio=self.now / self.before,
-        )
-
-
 class ClinicFindings(Frozen):
     as_of: date
     move: Move | None
     charted: list[ChartedStage]
     charted_until: dict[ChartedStage, date] = {}
-    """Each chart's last month. Losses are known most of a year after the other stages."""
+    """Each chart's last month. Losses are known after the other stages."""
     signals: list[Signal]
+    echoed: list[ChartedStage] = []
+    """The stages whose change follows from one of the signals."""
     alerts: list[Alert]
+    notes: list[str] = []
+    """Changes that the figures allow for, and that nobody need act on."""
 
 
 class MonthlyTally(Frozen):

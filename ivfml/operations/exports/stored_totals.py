@@ -15,15 +15,22 @@ _LEVEL_FAMILY = "transfer"
 """The level is that of births per transfer, so this family's `monitoring.alpha` applies."""
 
 
-def refresh(workspace: OpenWorkspace, snapshot: Snapshot, clinics: Iterable[str] | None = None) -> dict[str, str]:
+def refresh(
+    workspace: OpenWorkspace, snapshot: Snapshot, clinics: Iterable[str] | None = None, *, afresh: bool = False
+) -> dict[str, str]:
     """Examine each clinic whose export, settings or code have changed since it last was.
+
+    `afresh` first drops what is stored of them. Either way, an alert that still stands keeps its id.
 
     Returns:
         Why an export could not be read, by clinic. What was found of its last good export stays.
     """
     totals, exports, code = ClinicTotals(workspace.record), workspace.in_use(snapshot.exports), code_version()
+    earlier, clinics = totals.read("findings"), exports.keys() if clinics is None else set(clinics)
+    for clinic in clinics if afresh else ():
+        totals.replace(clinic, None)
     stored, unread = totals.read("key"), {}
-    for clinic in exports if clinics is None else sorted(exports.keys() & set(clinics)):
+    for clinic in sorted(exports.keys() & clinics):
         export, alpha = exports[clinic], snapshot.params.policy_at(clinic, _LEVEL_FAMILY).monitoring.alpha
         check = quality.recorded(workspace, export, code)
         # The team's own expectations can set more rows aside, so a checked export is examined again.
@@ -37,9 +44,11 @@ def refresh(workspace: OpenWorkspace, snapshot: Snapshot, clinics: Iterable[str]
         from ivfml.monitoring.performance.clinic_figures import examine
         from ivfml.operations.exports import reading
 
+        standing = ClinicFindings.model_validate_json(earlier[clinic]).alerts if clinic in earlier else []
         try:
             with one_thread():
-                found = [part.model_dump_json() for part in examine(reading.current(workspace, export), alpha)]
+                parts = examine(reading.current(workspace, export), alpha, standing)
+                found = [part.model_dump_json() for part in parts]
         except IvfmlError as error:
             unread[clinic] = str(error)
         else:
@@ -70,11 +79,8 @@ def not_counted(clinics: Sequence[str]) -> list[str]:
 
 def start_afresh(workspace: OpenWorkspace, clinics: Iterable[str]) -> None:
     """After a retraction or an erasure, when nothing that was counted from the earlier export may stay."""
-    totals = ClinicTotals(workspace.record)
-    examined = totals.read("key").keys() & set(clinics)
-    for clinic in examined:
-        totals.replace(clinic, None)
-    refresh(workspace, Snapshot.at(workspace.root), examined)
+    examined = ClinicTotals(workspace.record).read("key").keys() & set(clinics)
+    refresh(workspace, Snapshot.at(workspace.root), examined, afresh=True)
 
 
 def findings(workspace: OpenWorkspace, clinic: str | None = None) -> dict[str, ClinicFindings]:

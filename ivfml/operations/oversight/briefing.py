@@ -6,12 +6,12 @@ The sentences quote nothing from a clinic's files or from a note, so they are sa
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.frozen import Frozen
-from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings, Signal
+from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings
 from ivfml.operations.champions import monitoring
 from ivfml.operations.champions.alerts import StandingAlert, standing
 from ivfml.operations.champions.status import Row, status
@@ -20,16 +20,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight import comparing
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
 from ivfml.promotion.alerts import AlertCode
-from ivfml.promotion.level_findings import Move
 
-_LOOK_AT = {
-    ChartedStage.EGGS: "stimulation, triggering and egg collection",
-    ChartedStage.FERTILIZATION: "sperm preparation, insemination and ICSI",
-    ChartedStage.BLASTOCYSTS: "culture media, incubators and air quality",
-    ChartedStage.IMPLANTATION: "embryo culture and handling, transfer technique and luteal support",
-    ChartedStage.LOSS: "early pregnancy care, and how births are followed up",
-}
-_SAME_TIME = timedelta(weeks=26)
 _WRONG = (AlertCode.CHAMPION_FAILS, AlertCode.OUT_OF_DATE)
 _LESSER = {
     AlertCode.CHAMPION_FAILS: ("A model fails on new cycles.", ""),
@@ -42,7 +33,7 @@ _LESSER = {
     AlertCode.OVERDUE: ("Outcomes are overdue.", "Ask the clinic to enter them."),
     AlertCode.STALE_EXPORT: ("Its export is older than one that it had before.", "Add its latest export."),
     AlertCode.PLUGIN_MISSING: ("A model's plug-in is missing.", "Install it again."),
-    AlertCode.INPUT_SHIFT: ("Its recent patients differ from earlier ones.", "Check for a changed unit or assay."),
+    AlertCode.INPUT_SHIFT: ("Its recent records differ from earlier ones.", "Check for a changed unit or assay."),
     AlertCode.UNCODED: ("An earlier release raised an alert.", "Read it, and monitor the clinic again."),
 }
 
@@ -117,13 +108,6 @@ def _gaps(workspace: OpenWorkspace, clinic: str, found: ClinicFindings | None) -
     }
 
 
-def _cause(move: Move | None, signals: list[Signal]) -> Signal | None:
-    """The earliest stage that worsened: with a move in births, only if they fell, and at about that time."""
-    if move:
-        signals = [each for each in signals if move.ratio < 1 and abs(each.since - move.since) <= _SAME_TIME]
-    return next(iter(signals), None)
-
-
 def _attention(
     clinic: str,
     found: ClinicFindings | None,
@@ -134,23 +118,19 @@ def _attention(
 ) -> Attention:
     move = found.move if found else None
     signals = [signal for signal in found.signals if signal.worse] if found else []
-    cause = _cause(move, signals)
-    signals.sort(key=lambda signal: signal is not cause)
-    changed, steps = [], []
-    if move:
-        changed.append(f"Births per transfer have {move.in_words}, for like patients.")
-    for signal in signals:
-        lead = "The change is at" if signal is cause else "There is also a change at"
-        changed.append(f"{lead} {signal.stage}: {signal.finding}.")
+    # Those that moved births come first.
+    signals.sort(key=lambda signal: not (move and signal.stage.is_of_a_transfer))
+    changed = [f"Births per transfer have {move.in_words}, for like patients."] if move else []
+    for at, signal in enumerate(signals):
+        changed.append(f"{'There is also a change at' if at else 'The change is at'} {signal.stage}: {signal.finding}.")
     worse = bool(signals) or bool(move and move.ratio < 1)
-    since = move.since if move else signals[0].since if signals else None
+    since = signals[0].since if signals else move.since if move else None
     if found and worse and since:
         changed += _other_stages(found, since)
-    if move and not cause:
-        steps.append(f"Ask the clinic what changed around {move.since:%B %Y}, in its practice or its records.")
-    if signals:
-        first = signals[0]
-        steps.append(f"Ask the clinic what changed around {first.since:%B %Y} in {_LOOK_AT[first.stage]}.")
+    steps = [signal.question for signal in signals]
+    if found and not signals and (rise := next(iter(found.signals), None)):
+        changed.append(f"Results have risen at {rise.stage}: {rise.finding}.")
+        steps.append(f"Ask the clinic what changed around {rise.since:%B %Y}, in its practice or its records.")
 
     wrong = {alert.family for alert in alerts if alert.code in _WRONG}
     if found and move:
@@ -197,7 +177,9 @@ def _for_models(rows: list[Row], behind: list[Row]) -> list[str]:
 
 
 def _other_stages(found: ClinicFindings, since: date) -> list[str]:
-    others = [stage for stage in found.charted if stage not in {signal.stage for signal in found.signals}]
+    changed = {signal.stage for signal in found.signals}
+    # A change that follows from another is not told again, but nor is it denied.
+    others = [stage for stage in found.charted if stage not in changed and stage not in found.echoed]
     early = [stage.value for stage in others if found.charted_until.get(stage, since) < since.replace(day=1)]
     steady = [stage.value for stage in others if stage not in early]
     said = [f"No change shows in {_listed(steady, 'or')}."] if steady else []

@@ -28,9 +28,8 @@ _ONLY_TWO = (
 _READING = Text(
     name="reading-control-charts",
     title="Reading the control charts",
-    note="They take all patients, adjusted for risk, against the clinic's own past. The limits are for one point: a "
-    "run of points inside them can also signal. In simulation the five charts together give a steady clinic about one "
-    "false signal in fourteen years.",
+    note="They take all patients, adjusted for risk, against the clinic's own past. The line is the level that the "
+    "clinic's figures follow. The points vary by chance, so one alone says little.",
 )
 
 
