@@ -71,7 +71,7 @@ def quarters(clinic: str, seed: int, *, whole: bool) -> Iterator[dict[str, objec
         learner, line = Learner(prepare(own.export(day))), {"clinic": clinic, "seed": seed, "day": day}
         if not whole:
             standing = watch_fit(learner, 0.01, standing).raised
-            waits = births_by_month(learner).doubtful_fall(learner.export.habits) is not None
+            waits = births_by_month(learner).doubtful_fall(learner.export) is not None
             yield line | {"alerts": {each.key: (str(each.subject), each.group) for each in standing}, "waits": waits}
         for family, question in ASKED.items():
             (rows, true), journey = asked[family], learner.fit(stages_for(question, learner.records.stages))

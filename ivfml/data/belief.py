@@ -6,6 +6,7 @@ with the other columns, or with the clinic's own habits. Evidence is a log-likel
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -191,14 +192,28 @@ def _froze_no_more(transfers: _Column, none_frozen: Mask, run: Mask) -> bool:
     return bool(_evidence(none_frozen[run], (usual + no_embryo) / 2, usual).sum() > 0)
 
 
-def _in_signs(export: Export) -> Iterator[Habit]:
+def losses_are_real(export: Export, since: date) -> bool:
+    """Whether the records show that a rise in pregnancies with no birth is not one of default zeros."""
+    signs, _, waited = _signs(export)
+    if len(signs) < 2 or signs[-1].name != "live_births":
+        return False
+    since_then = signs[-1].days >= np.datetime64(since, "D").astype(int)
+    return _entered_as_they_happen(signs[-1], signs[-2].news == 1, since_then, waited)
+
+
+def _signs(export: Export) -> tuple[list[_Column], Mask, Integers]:
+    """With the rows that are transfers, and the days that each has waited."""
     cycles = export.cycles
     rows = (cycles["embryos_transferred"] > 0).to_numpy()
     days, frozen = _days(transfer_dates(cycles))[rows], (cycles["cycle_type"] == "frozen").to_numpy(dtype=bool)[rows]
     signs = [_Column(name, days, success(cycles, name)[rows], frozen) for name in DUE_DAYS if name in export.columns]
+    return signs, rows, np.datetime64(export.as_of, "D").astype(int) - days
+
+
+def _in_signs(export: Export) -> Iterator[Habit]:
+    (signs, rows, waited), cycles = _signs(export), export.cycles
     if not (signs and rows.any()):
         return
-    waited = np.datetime64(export.as_of, "D").astype(int) - days
     # No assay reads exactly 0.
     untested = np.isnan(signs[0].news) | (cycles["hcg14"] == 0).to_numpy()[rows]
     measured = (cycles["hcg14"] > 0).to_numpy()[rows]

@@ -87,7 +87,7 @@ class Learner:
         self._fits.setdefault(key, {})
         fits = _recently(self._fits, key, _FITS_KEPT)
         if name not in fits:
-            loss = _with_hindsight(self.stage("loss", seen)) if name == "implantation" else None
+            loss = self.stage("loss", seen).hindsight if name == "implantation" else None
             observed, design = self._observed(name, loss), STAGES[name]
             observed = observed if seen is None else observed.take(seen[observed.cycles])
             beliefs = beliefs_at(design, self.export.columns, observed.facts)
@@ -123,10 +123,6 @@ def _recently(kept: dict[Key, Value], key: Key, most: int) -> Value:
     if len(kept) > most:
         del kept[next(iter(kept))]
     return value
-
-
-def _with_hindsight(fit: StageFit) -> Stage:
-    return fit.rows.along(fit.stage, fit.history) if fit.history else fit.stage
 
 
 def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed, lesson: Lesson | None) -> Score:

@@ -224,7 +224,9 @@ class Records:
         Some clinics enter a loss only at term, and any may fall behind. Their blanks must not read as good news.
         """
         pregnant, mature = heartbeat == 1, ~np.isnan(born)
-        due = (dates <= pd.Timestamp(self.export.as_of) - _EARLY_LOSSES) & self.export.believed(["live_births"], dates)
+        # By its last cycle, since the same file may come again under a later date.
+        today = min(pd.Timestamp(self.export.as_of), dates.max())
+        due = (dates <= today - _EARLY_LOSSES) & self.export.believed(["live_births"], dates)
         early = pregnant & ~mature & due.to_numpy()
         lost = early & (self._rows["live_births"] == 0)
         if not lost.any():

@@ -1,14 +1,13 @@
 """Births per transfer over the months, by the journey's stages, and a fall in them that is too large to believe."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 
 from ivfml.arrays import Floats
-from ivfml.data.belief import DUE_DAYS
-from ivfml.data.habits import Habit
+from ivfml.data.belief import DUE_DAYS, losses_are_real
+from ivfml.data.export import Export
 from ivfml.errors import FitError, NotApplicableError
 from ivfml.exhibits import Chart, Series
 from ivfml.journey.learning import Learner
@@ -16,8 +15,13 @@ from ivfml.promotion.level_findings import DoubtfulFall
 from ivfml.stats.chances import expit
 
 _BEFORE, _LONGEST, _RECENT_ROWS = 24, 36, 200
-_BELIEVED, _BELIEVED_IN_DOUBT = 0.3, 0.9
-"""The lowest ratios of births that are followed unaided: with sound records, and with records in doubt."""
+_BELIEVED, _BELIEVED_UNSEEN, _BELIEVED_IN_DOUBT = 0.3, 0.5, 0.9
+"""The lowest ratios of births that are followed unaided: with sound records, a sign blanked, and records in doubt."""
+_MORE_LOST = 1.6
+
+
+def day_of(month: int) -> date:
+    return date(1970 + month // 12, month % 12 + 1, 1)
 
 
 def month_of(day: date) -> int:
@@ -54,11 +58,25 @@ class Births:
             ],
         )
 
-    def doubtful_fall(self, habits: Sequence[Habit]) -> DoubtfulFall | None:
+    def only_seems_more_lost(self, since: date) -> bool:
+        """With fewer good embryos, as many losses as ever are a larger share of the pregnancies."""
+        return 1 / _MORE_LOST < self.ratio_since(since, of_losses=True) < _MORE_LOST
+
+    def doubtful_fall(self, export: Export) -> DoubtfulFall | None:
         """A fall that is too large to believe, or that comes with records which may only be a habit."""
-        for habit in (each for each in habits if not each.blanked and each.column in DUE_DAYS):
-            if (ratio := self.ratio_since(habit.first)) < _BELIEVED_IN_DOUBT:
+        for habit in (each for each in export.habits if each.column in DUE_DAYS):
+            ratio, limit = self.ratio_since(habit.first), _BELIEVED_UNSEEN if habit.blanked else _BELIEVED_IN_DOUBT
+            if ratio < limit and (ratio or not habit.blanked):
                 finding = f"The records that lower the chances of a birth are in doubt. {habit.finding}"
+                return DoubtfulFall(ratio=ratio, limit=limit, finding=finding)
+        kept = (self.rates / self.heartbeats)[-_LONGEST:]
+        if (ratio := float(kept[-1] / np.quantile(kept, 0.8))) < _BELIEVED_IN_DOUBT:
+            since = day_of(self.first_month + len(self.rates) - len(kept) + 1 + int(np.diff(kept).argmin()))
+            if not (self.only_seems_more_lost(since) or losses_are_real(export, since)):
+                finding = (
+                    f"Since about {since:%B %Y}, more pregnancies have 0 in `live_births`. The records do not show "
+                    "whether those are losses, or a default for births that were not entered."
+                )
                 return DoubtfulFall(ratio=ratio, limit=_BELIEVED_IN_DOUBT, finding=finding)
         if (ratio := float(self.rates[-1] / np.quantile(self.rates[-_LONGEST:], 0.8))) >= _BELIEVED:
             return None

@@ -52,7 +52,7 @@ class Followers:
     @cached_property
     def fall(self) -> DoubtfulFall | None:
         births = births_by_month(self.learner) if predicts_births(self.cohort.family) else None
-        return births.doubtful_fall(self.cohort.clinic.habits) if births else None
+        return births.doubtful_fall(self.cohort.clinic) if births else None
 
     @cached_property
     def recent(self) -> Cycles:

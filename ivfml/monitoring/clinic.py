@@ -14,9 +14,9 @@ from ivfml.errors import FitError
 from ivfml.exhibits import Exhibit
 from ivfml.families.cohort import prepare
 from ivfml.journey.learning import Learner
-from ivfml.level.births import Births, births_by_month
+from ivfml.level.births import Births, births_by_month, day_of
 from ivfml.monitoring.signals import ChartedStage, Signal
-from ivfml.monitoring.stages import CHARTED, WatchedStage, day_of
+from ivfml.monitoring.stages import CHARTED, WatchedStage
 from ivfml.promotion.alerts import Alert, AlertCode, carried_on
 from ivfml.promotion.level_findings import Move
 from ivfml.public import in_fives, too_few
@@ -24,7 +24,7 @@ from ivfml.public import in_fives, too_few
 _GRACE = timedelta(weeks=4)
 _PRACTICE = {"number": "Transfers of more than one embryo", "fresh": "Fresh transfers, in place of freezing all,"}
 _OF_EMBRYOS = {ChartedStage.FERTILIZATION, ChartedStage.BLASTOCYSTS}
-_LEAST_MOVE, _LEAST_PRACTICE, _MORE_LOST = math.log(1.1), 0.1, 1.6
+_LEAST_MOVE, _LEAST_PRACTICE = math.log(1.1), 0.1
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,8 @@ def _once(signals: list[Signal], births: Births | None) -> list[Signal]:
         alike = {each.stage for each in earlier if each.worse == signal.worse}
         if signal.stage is ChartedStage.EMBRYOS and alike & _OF_EMBRYOS:
             return True
-        # With fewer good embryos, as many losses as ever are a larger share of the pregnancies.
         if signal.stage is ChartedStage.LOSS and ChartedStage.IMPLANTATION in alike and births:
-            return 1 / _MORE_LOST < births.ratio_since(signal.since, of_losses=True) < _MORE_LOST
+            return births.only_seems_more_lost(signal.since)
         # Later stages read earlier results as signs of quality, so they beat expectations when a laboratory fails.
         return not signal.worse and any(each.worse for each in earlier)
 

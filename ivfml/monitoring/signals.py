@@ -101,8 +101,7 @@ class Signal(Frozen):
             code=AlertCode.STAGE_CHANGED,
             subject=self.stage,
             group=self.group,
-            text=f"The clinic's results have {way} at the stage of {self.stage}, for like patients: {self.finding}."
-            f"{doubt} {self.question}",
+            text=f"{lead}: {self.finding}.{doubt} {self.question}",
             since=self.since,
             ratio=self.now / self.before,
         )

@@ -13,6 +13,7 @@ from ivfml.exhibits import Chart, Series
 from ivfml.journey.changes import Change
 from ivfml.journey.fitting import StageFit
 from ivfml.journey.likelihoods import Expectation
+from ivfml.level.births import day_of
 from ivfml.monitoring.signals import ChartedStage, Signal
 from ivfml.public import LEAST_SHOWN, in_fives, too_few
 
@@ -31,10 +32,6 @@ _RECENT_ROWS, _LEAST_CYCLES, _DRAWN = 500, 100, 48
 _LEAST_CHANGE, _GRAVE = math.log(1.05), math.log(1.4)
 _LENIENCE = 25
 """A grave change is worth asking about while the chance that there is none is still so many times `alpha`."""
-
-
-def day_of(month: int) -> date:
-    return date(1970 + month // 12, month % 12 + 1, 1)
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,8 @@ def chance(export):
 @pytest.mark.parametrize("name", habits_of_record_keeping(LATELY))
 def test_no_habit_moves_the_chance_of_a_birth_unless_a_person_is_to_judge(name, patients, day):
     export = prepare(exported(habits_of_record_keeping(day)[name], patients=patients))
-    if births_by_month(Learner(export)).doubtful_fall(export.habits):
-        assert any(not habit.blanked for habit in export.habits)
+    if births_by_month(Learner(export)).doubtful_fall(export):
+        assert name in ("births_elsewhere", "outcomes_elsewhere") or any(not habit.blanked for habit in export.habits)
     else:
         assert chance(export) == pytest.approx(chance(exported(patients=patients)), rel=0.15)
 

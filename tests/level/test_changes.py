@@ -96,7 +96,7 @@ def test_real_losses_are_followed_and_the_same_share_of_defaults_waits():
     def judged(export):
         export = prepare(export)
         births = births_by_month(Learner(export))
-        return births.ratio_since(CHANGE), births.doubtful_fall(export.habits) is not None
+        return births.ratio_since(CHANGE), births.doubtful_fall(export) is not None
 
     assert judged(history("losses").export(LATER)) == (pytest.approx(2 / 3, abs=0.08), False)
     steady, births = history("single_transfers"), ("live_births",)

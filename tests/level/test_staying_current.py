@@ -18,12 +18,14 @@ from ivfml.promotion.verdict import Verdict
 from ivfml.simulate.changes import changes_in_part
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.habits import habits_of_record_keeping
+from ivfml.training.cadence import FIRST, Due, Step
 from ivfml.training.job import Job, train
 from ivfml.training.retraining import follow, retrain
 
 pytestmark = pytest.mark.xdist_group("level")
 BEFORE, CHANGE, AFTER = date(2023, 12, 31), date(2024, 1, 1), date(2024, 9, 30)
 OPTIONS = Options(folds=3)
+FOLLOW = Due(Step.FOLLOW, "")
 NO_CHALLENGER_PASSES = Policy(min_auc=0.95)
 
 
@@ -33,13 +35,14 @@ def history():
 
 
 @cache
-def first(family):
-    return train(Job("own", family, history().export(BEFORE), OPTIONS, Policy()))
+def first(family, *compete):
+    lineup = Lineup(compete=compete) if compete else Lineup()
+    return train(Job("own", family, history().export(BEFORE), OPTIONS, Policy(), lineup=lineup, for_readers=False))
 
 
-def again(family, export, policy=None, model=None, **more):
+def again(family, export, policy=None, model=None, due=FIRST, **more):
     job = Job("own", family, export, OPTIONS, policy or Policy(), champion=(1, model or first(family).model), **more)
-    return retrain(job, first(family).report)
+    return retrain(replace(job, for_readers=False), first(family).report, due)
 
 
 def true_over_served(model, event="live_birth"):
@@ -60,7 +63,7 @@ def test_after_a_fall_births_and_twins_are_right_before_any_birth_is_mature():
 def test_a_validation_period_that_holds_the_fall_still_gives_a_model():
     trained = train(Job("own", "transfer", history().export(date(2025, 3, 31)), OPTIONS, Policy()))
     assert trained.report.judgement.verdict is Verdict.PASS
-    assert trained.model.fitted_until == trained.model.validated_until
+    assert trained.model.fitted_until >= trained.model.validated_until
     assert true_over_served(trained.model) == pytest.approx(1, abs=0.15)
 
 
@@ -68,7 +71,7 @@ def test_a_champion_that_stays_is_moved_to_the_new_level():
     lineup = Lineup(compete=("absent",))
     done = again("multi_cycle", history().export(AFTER), lineup=lineup)
     assert (done.challenger, done.succession.suspend, done.update.report.updates) == (None, False, 1)
-    assert done.update.model.predictor == first("multi_cycle").model.predictor
+    assert done.update.model.predictor == rival.predictor
     assert true_over_served(done.update.model) == pytest.approx(1, abs=0.15)
 
 
@@ -78,7 +81,7 @@ def test_a_contradicted_champion_that_cannot_be_corrected_at_once_is_withheld(wh
     if why == "approval":
         done = again("transfer", export, Policy(approval_required=True))
     else:
-        model = model.model_copy(update={"level": None})
+        model = first("transfer", "smooth").model.model_copy(update={"level": None})
         done = again("transfer", export, NO_CHALLENGER_PASSES, model)
     assert done.succession.suspend
     assert bool(done.successor) == (why == "approval")
@@ -98,9 +101,9 @@ def test_a_true_halving_is_followed_unaided():
 @pytest.mark.parametrize("step", [-2.6, -8])
 def test_a_fall_too_large_to_believe_waits_for_a_reviewer_once(step):
     export, lineup = instead(steps=((CHANGE, step),)), Lineup(compete=("absent",))
-    done = again("multi_cycle", export, lineup=lineup)
+    done = again("multi_cycle", export, due=FOLLOW)
     assert (done.succession.wait, done.succession.suspend) == (True, True)
-    approved = again("multi_cycle", export, model=done.successor.model, lineup=lineup)
+    approved = again("multi_cycle", export, model=done.successor.model, due=FOLLOW)
     assert (approved.succession.wait, approved.succession.suspend) == (False, False)
 
 

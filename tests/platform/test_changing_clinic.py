@@ -1,13 +1,17 @@
 """A workspace through a fall in a simulated clinic's results. It is trained by the retraining's own steps."""
 
+import re
 import shutil
 from datetime import date
 from functools import cache
 
+import numpy as np
 import pytest
 
 from ivfml import Workspace
 from ivfml.errors import UsageError
+from ivfml.families.cohort import prepare
+from ivfml.models.model import Model
 from ivfml.operations.champions import monitoring, reviews, serving, status
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import DecisionError, OpenWorkspace
@@ -36,7 +40,7 @@ def retrain(workspace, params="", request=None):
 
 
 def shift(workspace):
-    return serving.champion(workspace, *MODEL).model.level.shift
+    return serving.champion(workspace, *MODEL).model.predictor.journey.stages["implantation"].level.path[0][0]
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +64,13 @@ def test_the_fall_is_followed_and_told_and_monitor_says_the_same(changed):
     (row,) = status.status(changed)
     assert (row.champion, round(shift(changed))) == (2, -1)
     assert "fallen" in row.alerts[0]
+    first, second = (Model.from_json(changed.version(*MODEL, version).model) for version in (1, 2))
+    for model, day, words in ((first, BEFORE, "were told"), (second, AFTER, "are told")):
+        cycles = prepare(history().export(day)).cycles.query("embryos_transferred > 0").tail(500)
+        told = int(re.search(rf"{words} (\d+)%", row.alerts[0])[1]) / 100
+        assert told == pytest.approx(1 - np.nanmean(model.probabilities(cycles)[:, 0]), abs=0.01)
     (watch,) = monitoring.monitor(changed)
-    assert [alert.code for alert in watch.monitoring.raised] == ["level_moved"]
+    assert [alert.code for alert in watch.monitoring.raised] == ["stage_changed"]
     assert status.status(changed)[0].alerts == row.alerts
     with pytest.raises(DecisionError, match="has not learnt of a change"):
         reviews.rollback(changed, *MODEL, 1, actor="ann", reason="It looked better.")
@@ -107,6 +116,10 @@ def test_a_replay_shows_the_fall_followed_and_changes_nothing(changed):
     assert min(followed["refitted"], followed["never_updated"]) > 1.6 * followed["observed_rate"]
     assert recent[["observed", "served"]].isna().tolist() == [True, False]
     assert found.summary.set_index("way")["error"].idxmin() == "Served"
+    groups = found.groups.groupby("group")["cycles"].sum()
+    assert groups["Fresh embryos"] + groups["Thawed embryos"] == pytest.approx(
+        periods["cycles"][periods["observed"].notna()].sum(), abs=15
+    )
     assert (Snapshot.at(changed.root).revision, changed.record.decisions()) == before
     with pytest.raises(UsageError, match="--from must lie between"):
         Workspace.open(changed.root).replay("own", start="2031-01-01")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ivfml.candidates.settings import Lineup
 from ivfml.data.accepted import read_export
 from ivfml.data.read.source import read_sources
 from ivfml.models.options import Options
@@ -15,6 +16,7 @@ from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Verdict
 from ivfml.simulate.clinic import Clinic, simulate
+from ivfml.simulate.design import Shift
 from ivfml.training.job import Job, train
 
 pytestmark = pytest.mark.xdist_group("monitoring")
@@ -24,8 +26,8 @@ POLICY = Policy()
 CLINIC, TRAINED, CHANGE = Clinic(name="steady", patients=4000), date(2024, 6, 30), date(2024, 1, 1)
 
 
-def trained(export, family):
-    return train(Job("clinic", family, export, Options(), POLICY)).model
+def trained(export, family, **more):
+    return train(Job("clinic", family, export, Options(), POLICY, for_readers=False, **more)).model
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,11 @@ def collapsing():
 @pytest.fixture(scope="module")
 def model(steady):
     return trained(steady.export(TRAINED), "multi_cycle")
+
+
+@pytest.fixture(scope="module")
+def rival(steady):
+    return trained(steady.export(TRAINED), "transfer", lineup=Lineup(compete=("smooth",)))
 
 
 @pytest.fixture(scope="module")
@@ -71,12 +78,12 @@ def test_a_collapse_shows_in_early_outcomes_before_any_birth_is_mature(model, co
     assert found.mature_cycles == 0
     assert found.move.ratio == pytest.approx(0.53, abs=0.12)
     assert abs((found.move.since - CHANGE).days) <= 62
-    assert f"fallen by about {1 - found.move.ratio:.0%} since {found.move.since:%B %Y}" in found.alerts[0]
+    assert "results have fallen at the stage of implantation" in found.alerts[0]
     assert "too high" in found.alerts[1]
 
 
-def test_a_collapse_fails_a_champion_that_follows_no_level_once_births_mature(model, collapsing):
-    found = monitor(model.model_copy(update={"level": None}), collapsing.export(), POLICY)
+def test_a_collapse_fails_a_champion_that_follows_no_level_once_births_mature(rival, collapsing):
+    found = monitor(rival.model_copy(update={"level": None}), collapsing.export(), POLICY)
     assert found.judgement.verdict is Verdict.FAIL
     assert any(alert.startswith("The champion fails") for alert in found.alerts)
 
@@ -109,6 +116,12 @@ def test_a_changed_input_is_named(model, steady, change, alert):
     assert any(each.startswith(alert) for each in alerts)
 
 
+def test_older_patients_and_single_transfers_are_notes_and_no_alert(model):
+    shifts = Shift("age", 4, CHANGE), Shift("double_transfers", -4, CHANGE)
+    found = monitor(model, simulate(replace(CLINIC, shifts=shifts), seed=1).export(date(2025, 6, 30)), POLICY)
+    assert (found.alerts, {"age", "embryos_transferred"} <= found.notes.keys()) == ([], True)
+
+
 def test_a_small_shift_is_no_alert(model, steady):
     assert monitor(model, altered(steady, "amh", lambda rows: rows["amh"] * 1.1), POLICY).alerts == []
 
@@ -133,7 +146,8 @@ def test_the_shared_network(clinic, warned):
     assert all("results have fallen" in alert for alert in alerts)
 
 
-def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(model, steady):
+def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(rival, steady):
+    model = rival
     high = model.level.model_copy(update={"shift": model.level.shift + 0.17})
     found = monitor(
         model.model_copy(update={"predictor": high.on(model.predictor), "level": None}), steady.export(), POLICY
