@@ -1,4 +1,4 @@
-"""False alarms and power of the control charts and of the funnel, at simulated clinics.
+"""False alarms and power of the alerts of a changed stage and of the funnel, at simulated clinics.
 
 Run `python -m benchmarks.clinic_error_rates [CLINICS]`.
 """
@@ -9,15 +9,18 @@ from dataclasses import replace
 from datetime import date
 
 import numpy as np
+import pandas as pd
 
 from ivfml.data.export import Export
 from ivfml.families.cohort import prepare
-from ivfml.monitoring.performance.clinic_figures import control_charts
-from ivfml.monitoring.performance.control import ControlChart
-from ivfml.monitoring.performance.counting import Counted, MeasuredCycles
-from ivfml.monitoring.performance.findings import ChartedStage, Tallies, month_of
+from ivfml.journey.learning import Learner
+from ivfml.monitoring.clinic import watch_clinic
+from ivfml.monitoring.performance.counting import MeasuredCycles
+from ivfml.monitoring.performance.findings import Tallies, month_of
 from ivfml.monitoring.performance.funnel import Funnel
 from ivfml.monitoring.performance.measures import COMPARED
+from ivfml.monitoring.stages import CHARTED, WatchedStage
+from ivfml.promotion.alerts import Alert
 from ivfml.simulate.clinic import Clinic, simulate
 
 STEADY = Clinic(patients=3050, first=date(2021, 7, 1))
@@ -29,22 +32,25 @@ OTHERS = {
     "Embryo viability halved": replace(STEADY, collapse=STEADY.first),
 }
 LAST = month_of(STEADY.last)
+ALPHA, STEPS = 0.01, {"fertilized": "fertilization", "blastocysts": "blastocysts"}
 FALLS = ((0.15, 1), (0.15, 2), (0.05, 2))
 """Each by how much, and the months allowed."""
 
 
-def signalled(
-    fall: float, months: int, stage: ChartedStage, counted: Counted, export: Export, random: np.random.Generator
-) -> bool:
-    """Whether the export shows a fall that began this many months before its end. Each success is lost alike."""
-    start = LAST - 3
-    kept = counted.months < start + months
-    chance = np.where(counted.months >= start, 1 - fall * counted.trials.sum() / counted.events.sum(), 1)
-    events = random.binomial(counted.events.astype(int), chance).astype(float)
-    fallen = Counted(counted.rows[kept], counted.months[kept], events[kept], counted.trials[kept])
-    chart = ControlChart.of(stage, fallen, export)
-    signal = chart.signal(stage) if chart else None
-    return bool(signal and signal.worse)
+def signalled(fall: float, months: int, part: str, whole: str, export: Export, random: np.random.Generator) -> bool:
+    """Whether an export shows a fall after this many months' cycles. Each success is lost alike."""
+    start = pd.Timestamp(STEADY.last).replace(day=1) - pd.DateOffset(months=3)
+    end = start + pd.DateOffset(months=months)
+    cycles = export.cycles[export.cycles["cycle_date"] < end].copy()
+    counted = cycles[cycles[part] > 0] if part == "blastocysts" else cycles
+    fallen = (cycles["cycle_date"] >= start) & cycles[part].notna()
+    kept = 1 - fall * counted[whole].sum() / counted[part].sum()
+    cycles.loc[fallen, part] = random.binomial(cycles.loc[fallen, part].astype(int), kept)
+    learner = Learner(prepare(replace(export, cycles=cycles, as_of=(end + pd.DateOffset(weeks=3)).date())))
+    name = STEPS[part]
+    return any(
+        signal.worse and news for signal, news in WatchedStage(learner.stage(name), CHARTED[name]).signals(ALPHA)
+    )
 
 
 def flagged(clinic: Tallies, network: list[Tallies], last: int) -> list[bool]:
@@ -58,25 +64,24 @@ def flagged(clinic: Tallies, network: list[Tallies], last: int) -> list[bool]:
 
 
 def main(clinics: int = 100) -> None:
-    random, steady, retrievals = np.random.default_rng(0), [], []
+    random, steady, transfers = np.random.default_rng(0), [], []
     found: dict[str, list[float]] = defaultdict(list)
     for seed in range(clinics):
-        cycles = MeasuredCycles(prepare(simulate(STEADY, seed).export()))
-        steady.append(cycles.tallies())
-        charts, counted = control_charts(cycles), cycles.stages()
-        retrievals.append(charts[ChartedStage.EGGS].cycles[-25:-1].sum() / 2)
-        alarms = [
-            change.rise == (stage is ChartedStage.LOSS)
-            for stage, chart in charts.items()
-            for change in chart.changes
-            if change.signalled >= len(chart.events) - 24
-        ]
-        found["Signals a clinic in two years, all five charts, either way"].append(len(alarms))
-        found["Of those, for the worse"].append(sum(alarms))
-        for stage in (ChartedStage.FERTILIZATION, ChartedStage.BLASTOCYSTS):
+        history = simulate(STEADY, seed)
+        export = history.export()
+        steady.append(MeasuredCycles(prepare(export)).tallies())
+        transfers.append(sum(steady[-1].outcomes["births"].cycles[-12:]))
+        standing, keys = list[Alert](), list[set[str]]()
+        for day in pd.date_range(end=STEADY.last, periods=9, freq="QE"):
+            standing = watch_clinic(history.export(day.date()), ALPHA, standing).raised
+            keys.append({alert.key for alert in standing})
+        found["New alerts a year at a steady clinic, with quarterly exports"].append(
+            len(set().union(*keys) - keys[0]) / 2
+        )
+        for part, whole in (("fertilized", "oocytes"), ("blastocysts", "fertilized")):
             for fall, months in FALLS:
-                seen = signalled(fall, months, stage, counted[stage], cycles.export, random)
-                found[f"A fall of {100 * fall:.0f} points in {stage}, signalled by month {months}"].append(seen)
+                seen = signalled(fall, months, part, whole, export, random)
+                found[f"A fall of {100 * fall:.0f} points in {STEPS[part]}, signalled by month {months}"].append(seen)
     for number, (label, clinic) in enumerate(OTHERS.items(), 1):
         for seed in range(max(clinics // 4, 1)):
             own = MeasuredCycles(prepare(simulate(clinic, number * clinics + seed).export())).tallies()
@@ -84,7 +89,7 @@ def main(clinics: int = 100) -> None:
                 outside = flagged(own, [steady[at] for at in random.choice(clinics, 4, replace=False)], last)
                 found[f"{label}: outside for births"].append(outside[0])
                 found[f"{label}: outside any funnel"].append(any(outside))
-    print(f"{np.mean(retrievals):.0f} retrievals a year\n\n| Measure | Mean | Runs |\n|---|---|---|")
+    print(f"{np.mean(transfers):.0f} transfers a year\n\n| Measure | Mean | Runs |\n|---|---|---|")
     for label, values in found.items():
         print(f"| {label} | {np.mean(values):.2f} | {len(values)} |")
 

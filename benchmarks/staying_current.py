@@ -4,7 +4,8 @@ python -m benchmarks.staying_current [--seeds 1 2 3 4 5] [--families ...] [--no-
 
 Each seed is a network of seven clinics from 2018: five of 5,000 patients, one for each kind of change on 1 January
 2024; a steady one of 700; and a steady one that enters half of its births late. They are retrained fourteen times, at
-the product's cadences: a selection each year, and a refit in the other quarters.
+the product's cadences: a selection each year, and a refit in the other quarters. Only the journey competes, which
+saves most of the time. `--clinics` also takes those of `benchmarks.changes_in_part`.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from ivfml.candidates.settings import Lineup
 from ivfml.data.linkage import FOLLOW_UP_MONTHS, RETRIEVAL, transfer_dates
 from ivfml.families import catalogue
 from ivfml.families.cohort import Cohort, build_cohort, prepare
@@ -40,6 +42,7 @@ IN_PART = changes_in_part(LARGER, CHANGE) | {"unchanged": LARGER}
 SIMULATED = CLINICS | {"medium": replace(BASE, patients=1800)} | IN_PART
 QUARTERS = [day.date() for day in pd.date_range("2022-12-31", periods=15, freq="QE")]
 FAMILIES = ("embryo_uterus", "multi_cycle", "transfer", "pre_treatment", "live_birth", "next_cycle")
+LINEUP = Lineup(compete=("journey",))
 FAR = np.log(1.25)
 
 
@@ -68,7 +71,7 @@ def quarterly_jobs(clinic: str, seed: int, family: str, options: Options, lender
     for day in QUARTERS[:-1]:
         lent = {name: prepare(other.export(day)) for name, other in others.items()}
         network = pool_of(lent, [family], options).network(clinic)
-        yield Job(clinic, family, prepare(own.export(day)), options, policy_for(family), network=network)
+        yield Job(clinic, family, prepare(own.export(day)), options, policy_for(family), network=network, lineup=LINEUP)
 
 
 def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int) -> Iterator[dict[str, object]]:
@@ -85,7 +88,7 @@ def quarters(clinic: str, seed: int, family: str, options: Options, lenders: int
         if each.served:
             probabilities = each.served.probabilities(rows)
             scored = ~np.isnan(probabilities[:, 0])
-            line |= {"scored": scored.mean(), "shift": each.served.level.shift if each.served.level else np.nan}
+            line |= {"scored": scored.mean(), "candidate": each.served.candidate}
             rows, chances["served"] = rows[scored], 1 - probabilities[scored, 0]
             if probabilities.shape[1] > 2:
                 line |= {"twins": probabilities[scored, 2:].sum(), "true_twins": truth["p_multiple"][rows.index].sum()}
@@ -124,7 +127,8 @@ def report(lines: pd.DataFrame) -> None:
     lines = lines.reindex(columns=list({*lines, "served", "served_loss", "twins", "true_twins"}))
     show = {"float_format": "{:.3f}".format, "na_rep": ""}
     changing = lines[lines["clinic"].isin(CHANGING)]
-    print(f"The five changing clinics\n{changing.groupby('family').apply(summary).to_string(**show)}\n")
+    changing = changing if len(changing) else lines
+    print(f"The changing clinics\n{changing.groupby('family').apply(summary).to_string(**show)}\n")
     print(f"By clinic\n{lines.groupby(['family', 'clinic']).apply(summary).to_string(**show)}\n")
     after = lines[(lines["clinic"] == "lasting_fall") & (lines["day"] >= pd.Timestamp("2024-09-30"))]
     clean = ~(after["served"] > FAR).groupby([after["family"], after["seed"]]).any()

@@ -47,6 +47,8 @@ class Design:
     """The SD of a sudden change in its first score. 0 for a stage that is seen too late to follow."""
     splits: tuple[str, ...] = ()
     misfit: float = 0.0
+    only_watched: bool = False
+    """No answer needs it, but it shows where a change lies."""
 
 
 def _beliefs(**beliefs: tuple[float, float]) -> dict[str, Belief]:
@@ -148,7 +150,7 @@ STAGES: dict[str, Design] = {
         splits=("older",),
         misfit=0.05,
     ),
-    # Two steps on the way from eggs to embryos. No answer needs them, but they show where a change lies.
+    # Two steps on the way from eggs to embryos.
     **{
         name: Design(
             label,
@@ -157,6 +159,7 @@ STAGES: dict[str, Design] = {
             {"share": Regression(Belief(0, 1), _OF_A_STEP), "size": Regression(Belief(2.7, 1))},
             jump=0.5,
             splits=("older",),
+            only_watched=True,
         )
         for name, label, counts in (
             ("fertilization", "Fertilized eggs", "fertilized eggs"),

@@ -78,12 +78,13 @@ class Signal(Frozen):
     @property
     def finding(self) -> str:
         shown, way = self.stage.shown, "risen" if self.now > self.before else "fallen"
+        way = "probably " * (not self.sure) + "gradually " * self.gradual + way
         among = f"with {GROUPS[self.group]}, " if self.group else ""
         ends = (
             "" if self.low is None or self.high is None else f" (95% interval {shown(self.low)} to {shown(self.high)})"
         )
         return (
-            f"{among}{self.stage.measure} have {'probably ' * (not self.sure)}{'gradually ' * self.gradual}{way} from {shown(self.before)} to "
+            f"{among}{self.stage.measure} have {way} from {shown(self.before)} to "
             f"{shown(self.now)}{ends} since {self.since:%B %Y}"
         )
 

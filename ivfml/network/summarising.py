@@ -13,6 +13,7 @@ from ivfml.journey.fitting import StageFit
 from ivfml.journey.learning import Learner
 from ivfml.journey.moments import Moments
 from ivfml.journey.score import Score
+from ivfml.journey.stages import STAGES
 from ivfml.network.summary import StageSummary, Summary
 
 _YEARS, _LEAST_PATIENTS = 10, 50
@@ -29,7 +30,7 @@ def summarise(export: Export) -> Summary:
     recent = learner.since(pd.Timestamp(export.as_of) - pd.DateOffset(years=_YEARS))
     patients = export.cycles["patient_id"].factorize(sort=True)[0]
     patients = np.where(patients < 0, len(patients) + np.arange(len(patients)), patients)
-    for name in learner.records.stages:
+    for name in (each for each in learner.records.stages if not STAGES[each].only_watched):
         try:
             fit = learner.stage(name, recent)
         except FitError:

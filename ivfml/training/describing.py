@@ -56,7 +56,7 @@ def describe(
         development_rows_needed=None,
         candidates=[],
         borrowed_from=lent,
-        taught_by=cohort.network.clinics if cohort.network and isinstance(model.predictor, JourneyAnswer) else 0,
+        taught_by=cohort.network.clinics if cohort.network and model.candidate == JOURNEY else 0,
         window_uses=validated.window_uses,
         evidence=validated.evidence,
         judgement=validated.judgement,

@@ -71,7 +71,7 @@ def validate(
     known, settled = as_validated(model, followers, split.validation)
     assert chosen.predictor
     fitted = chosen.predictor.chances(training.cycles) if chosen.out_of_fold is None else chosen.out_of_fold
-    elsewhere = cohort.validations if isinstance(model.predictor, JourneyAnswer) else ()
+    elsewhere = cohort.validations if model.candidate == JOURNEY else ()
     groups = withheld(
         cohort.family, policy, (training.rows, fitted), (settled, known.probabilities(settled)), elsewhere
     )
@@ -138,7 +138,7 @@ def freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         validated_until=split.last.date(),
         later_transfers=learn_later_transfers(training, predictor) if family.outcome == BABIES else LaterTransfers(),
     )
-    return _widened(model, cohort, training) if cohort.validations and isinstance(predictor, JourneyAnswer) else model
+    return _widened(model, cohort, training) if cohort.validations and model.candidate == JOURNEY else model
 
 
 def _widened(model: Model, cohort: Cohort, training: Training) -> Model:

@@ -68,8 +68,8 @@ def test_a_validation_period_that_holds_the_fall_still_gives_a_model():
 
 
 def test_a_champion_that_stays_is_moved_to_the_new_level():
-    lineup = Lineup(compete=("absent",))
-    done = again("multi_cycle", history().export(AFTER), lineup=lineup)
+    rival = first("transfer", "smooth").model
+    done = again("transfer", history().export(AFTER), model=rival, due=FOLLOW)
     assert (done.challenger, done.succession.suspend, done.update.report.updates) == (None, False, 1)
     assert done.update.model.predictor == rival.predictor
     assert true_over_served(done.update.model) == pytest.approx(1, abs=0.15)
@@ -94,13 +94,13 @@ def instead(**clinic):
 
 
 def test_a_true_halving_is_followed_unaided():
-    done = again("multi_cycle", history().export(AFTER), lineup=Lineup(compete=("absent",)))
+    done = again("multi_cycle", history().export(AFTER), due=FOLLOW)
     assert done.succession.replaces_at_once
 
 
 @pytest.mark.parametrize("step", [-2.6, -8])
 def test_a_fall_too_large_to_believe_waits_for_a_reviewer_once(step):
-    export, lineup = instead(steps=((CHANGE, step),)), Lineup(compete=("absent",))
+    export = instead(steps=((CHANGE, step),))
     done = again("multi_cycle", export, due=FOLLOW)
     assert (done.succession.wait, done.succession.suspend) == (True, True)
     approved = again("multi_cycle", export, model=done.successor.model, due=FOLLOW)
