@@ -8,7 +8,8 @@ from ivfml.api.arguments import Day, as_day
 from ivfml.api.frames import frame_of
 from ivfml.api.opened import Opened, warn
 from ivfml.api.results import Report
-from ivfml.monitoring.performance.findings import CalendarUnit, Signal
+from ivfml.monitoring.performance.findings import CalendarUnit
+from ivfml.monitoring.signals import Signal
 from ivfml.operations.champions.alerts import Acknowledgement, StandingAlert, acknowledgements, standing
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.oversight import acknowledging

@@ -157,10 +157,10 @@ class Search:
             ):
                 weights *= holds[at]
             if (probability := float(weights.sum())) > 1 / 2:
-                size, group = float(weights @ means / probability), tuple(groups[at].tolist())
+                size, among = float(weights @ means / probability), tuple(groups[at].tolist())
                 se = float(np.sqrt(weights @ (variances + (means - size) ** 2) / probability))
-                change = Change(first + int(began), group, bool(gradual[at]), size, se, probability)
-                changes.setdefault((group, way), change)
+                change = Change(first + int(began), among, bool(gradual[at]), size, se, probability)
+                changes.setdefault((among, way), change)
         return list(changes.values())
 
     def _standing(self) -> Iterator[tuple[int, int, Mask]]:
@@ -208,7 +208,7 @@ class Search:
         prior[tied, one, one + 1] = prior[tied, one + 1, one] = -1
 
         widened = np.eye(_MOST_CHANGES) + prior @ information
-        covariance = np.linalg.solve(widened, prior)
+        covariance = np.asarray(np.linalg.solve(widened, prior), float)
         sizes = np.einsum("sab,sb->sa", covariance, pull)
         evidence, weights = ((sizes * pull).sum(axis=1) - np.linalg.slogdet(widened)[1]) / 2, weights[rows]
         weights[tied] += np.log(_UNDONE) + evidence[tied] - evidence[paired]

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from ivfml import Workspace
 from ivfml.cli.app import app
 from ivfml.errors import IvfmlError, IvfmlWarning
-from ivfml.monitoring.performance.findings import ChartedStage, Signal
+from ivfml.monitoring.signals import ChartedStage, Signal
 from ivfml.operations import summary
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace

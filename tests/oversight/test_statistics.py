@@ -19,9 +19,10 @@ from ivfml.families.cohort import prepare
 from ivfml.monitoring.performance.clinic_figures import examine
 from ivfml.monitoring.performance.comparison import compare, last_comparable, latest_period
 from ivfml.monitoring.performance.counting import MeasuredCycles
-from ivfml.monitoring.performance.findings import CalendarUnit, ChartedStage, MixTally, MonthlyTally, Tallies, month_of
+from ivfml.monitoring.performance.findings import CalendarUnit, MixTally, MonthlyTally, Tallies, month_of
 from ivfml.monitoring.performance.funnel import OUTER, Funnel
 from ivfml.monitoring.performance.indicators import indicators
+from ivfml.monitoring.signals import ChartedStage
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
 from ivfml.simulate.clinic import Clinic, simulate
 

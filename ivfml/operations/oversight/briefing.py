@@ -11,7 +11,8 @@ from datetime import date
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.frozen import Frozen
-from ivfml.monitoring.performance.findings import ChartedStage, ClinicFindings
+from ivfml.monitoring.performance.findings import ClinicFindings
+from ivfml.monitoring.signals import ChartedStage
 from ivfml.operations.champions import monitoring
 from ivfml.operations.champions.alerts import StandingAlert, standing
 from ivfml.operations.champions.status import Row, status

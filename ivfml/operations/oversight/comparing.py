@@ -10,9 +10,10 @@ from ivfml.errors import IvfmlError, NotApplicableError, UsageError
 from ivfml.exhibits import Section, Text
 from ivfml.monitoring.performance import comparison
 from ivfml.monitoring.performance.comparison import ClinicResult
-from ivfml.monitoring.performance.findings import CalendarUnit, Signal, first_day, month_of, months_in_words
+from ivfml.monitoring.performance.findings import CalendarUnit, first_day, month_of, months_in_words
 from ivfml.monitoring.performance.indicators import IndicatorResult, PeriodResult, indicators
 from ivfml.monitoring.performance.measures import BIRTHS, COMPARED, Compared
+from ivfml.monitoring.signals import Signal
 from ivfml.operations import events
 from ivfml.operations.exports import stored_totals
 from ivfml.operations.opening import OpenWorkspace
