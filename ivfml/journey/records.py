@@ -94,6 +94,11 @@ class Records:
         return self.export.cycles
 
     @cached_property
+    def _today(self) -> pd.Timestamp:
+        """No later than its last cycle, since the same file may come again under a later date."""
+        return min(pd.Timestamp(self.export.as_of), transfer_dates(self._frame).max())
+
+    @cached_property
     def _rows(self) -> Cycles:
         return Cycles.of(self._frame)
 
@@ -224,9 +229,7 @@ class Records:
         Some clinics enter a loss only at term, and any may fall behind. Their blanks must not read as good news.
         """
         pregnant, mature = heartbeat == 1, ~np.isnan(born)
-        # By its last cycle, since the same file may come again under a later date.
-        today = min(pd.Timestamp(self.export.as_of), dates.max())
-        due = (dates <= today - _EARLY_LOSSES) & self.export.believed(["live_births"], dates)
+        due = (dates <= self._today - _EARLY_LOSSES) & self.export.believed(["live_births"], dates)
         early = pregnant & ~mature & due.to_numpy()
         lost = early & (self._rows["live_births"] == 0)
         if not lost.any():
@@ -267,7 +270,7 @@ class Records:
 
         goes_on = np.zeros(len(source), bool)
         goes_on[course[:-1]] = source[course[1:]] == source[course[:-1]]
-        over = deadline < np.datetime64(self.export.as_of) - np.timedelta64(31, "D")
+        over = deadline < np.datetime64(self._today) - np.timedelta64(31, "D")
         over &= self.export.believed(["live_births"], began, FOLLOW_UP_MONTHS).to_numpy()[source]
         given = {"turn": np.log1p(so_far(used > 0)), "left": left}
         going = self._observed(trying & ~ends & (left > 0) & over, before, FOLLOW_UP_MONTHS + 2, given, yes=goes_on)

@@ -115,10 +115,11 @@ def test_a_first_model_waits_where_half_of_the_births_may_be_recorded_elsewhere(
     assert "`live_births`" in decided.reason
 
 
-def test_the_same_file_under_a_later_date_changes_nothing_and_is_told_as_overdue():
+def test_the_same_file_under_a_later_date_moves_no_figure_and_is_told_as_overdue():
     export = replace(history().export(BEFORE), as_of=date(2024, 3, 31))
     done = again("transfer", export)
-    assert (done.successor, done.succession.suspend) == (None, False)
+    assert (done.succession.promote, done.succession.suspend) == (False, False)
+    assert true_over_served(done.update.model) == pytest.approx(true_over_served(first("transfer").model), rel=0.005)
     alerts = monitor(first("transfer").model, export, Policy()).alerts
     assert any("overdue" in alert and "births" in alert for alert in alerts)
 

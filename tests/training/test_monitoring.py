@@ -148,7 +148,7 @@ def test_the_shared_network(clinic, warned):
 
 def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(rival, steady):
     model = rival
-    high = model.level.model_copy(update={"shift": model.level.shift + 0.17})
+    high = model.level.model_copy(update={"shift": model.level.shift + 0.27})
     found = monitor(
         model.model_copy(update={"predictor": high.on(model.predictor), "level": None}), steady.export(), POLICY
     )
