@@ -12,7 +12,7 @@ from ivfml.cli.console import AsJson, out, print_json, say, warn, working
 from ivfml.cli.reviews import By
 
 if TYPE_CHECKING:
-    from ivfml.operations.champions.alerts import StandingAlert, noted_changes
+    from ivfml.operations.champions.alerts import StandingAlert
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.oversight.briefing import Attention
     from ivfml.operations.oversight.comparing import OversightReport
@@ -66,6 +66,7 @@ def indicators(
 
 def alerts(clinic: AnyClinic = None, as_json: AsJson = False) -> None:
     """List the alerts that the last retraining or monitoring left, and which clinics need attention."""
+    from ivfml.operations.champions.alerts import noted_changes
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.oversight.briefing import alerts_and_briefing
 
