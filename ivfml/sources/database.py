@@ -28,7 +28,7 @@ _VOLATILE = (
     "SELECT DISTINCT lower(proname) FROM pg_catalog.pg_proc "
     "WHERE provolatile = 'v' AND proname <> 'random' AND NOT 'internal'::regtype = ANY(proargtypes)"
 )
-_DATE_STYLES = {"day_first": "DMY", "month_first": "MDY", "year_first": "YMD"}
+_DATE_STYLES = {"day_first": ", DMY", "month_first": ", MDY", "year_first": ", YMD"}
 _DOWN = "The database cannot be reached, or does not let this user in. Check its address and password."
 
 
@@ -81,8 +81,7 @@ class _PostgreSql(Database):
         run(f"SET LOCAL statement_timeout = '{sql.PATIENCE_SECONDS}s'")
         # A cursor is otherwise planned for its first rows, and all are wanted.
         run("SET LOCAL cursor_tuple_fraction = 1")
-        if self.dates:
-            run(f"SET LOCAL DateStyle = 'ISO, {_DATE_STYLES[self.dates]}'")
+        run(f"SET LOCAL DateStyle = 'ISO{_DATE_STYLES.get(self.dates or '', '')}'")
         # Every word counts, in quotes and comments too, so that it does not matter how the server splits the text.
         words = set(re.findall(r"\w+|(?<=u)&(?=\")", query.lower()))
         if acts := sorted(words & {"&", *run(_VOLATILE).scalars()}):

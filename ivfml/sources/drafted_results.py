@@ -11,6 +11,7 @@ from ivfml.sources.drafted_query import (
     Field,
     Selected,
     equal,
+    indented,
     said,
     seconds,
     select,
@@ -42,7 +43,7 @@ def tests_in(table: Table) -> dict[str, tuple[str, Selected]]:
                 if each.lower().startswith(role) and table.values(each) and each != value.header
             ]
             unit = Field("l", table, units[0]) if units else None
-            found[role] = f"{value.filled} IS NOT NULL", _with_unit(role, value, unit, roles[role].unit)
+            found[role] = f"CAST({value} AS TEXT) <> ''", _with_unit(role, value, unit, roles[role].unit)
         return found
     header, tests = table.assays
     by_values = (
@@ -57,7 +58,7 @@ def tests_in(table: Table) -> dict[str, tuple[str, Selected]]:
     value, unit = Field("l", table, values), Field("l", table, stated) if stated else None
     return {
         test: (
-            f"{Field('l', table, header).among(names)} AND {value.filled} IS NOT NULL",
+            f"{Field('l', table, header).among(names)} AND CAST({value} AS TEXT) <> ''",
             _with_unit(test, value, unit, None),
         )
         for test, names in tests.items()
@@ -67,8 +68,8 @@ def tests_in(table: Table) -> dict[str, tuple[str, Selected]]:
 def _with_unit(test: str, value: Field, unit: Field | None, named: str | None) -> Selected:
     """Our reader converts a number that is followed by its unit."""
     if not (unit and (native := ROLES[test].unit)):
-        return Selected(str(value), named)
-    return Selected(f"{value.text} || COALESCE(' ' || NULLIF({unit.filled}, {literal(native)}), '')", native)
+        return Selected(f"CAST({value} AS TEXT)", named)
+    return Selected(f"CAST({value} AS TEXT) || COALESCE(' ' || NULLIF({unit.filled}, {literal(native)}), '')", native)
 
 
 def add_results(query: DraftedQuery) -> None:
@@ -107,30 +108,38 @@ def add_results(query: DraftedQuery) -> None:
             query.doubts.append(f"is {said(day.header)} of {said(table.name)} the day on which the blood was taken?")
         hers = equal(Field("l", table, link.header), link, key, key_sql=f"d.{name}")
         source = f"dated d JOIN {quoted(table.name)} l ON {hers}"
-        for test, (rows, value) in tests.items():
-            if test != "hcg":
-                _one_result(query, test, value, source, f"{rows} AND {day.date} <= d.began", f"{day.date} DESC")
-            for column, (target, first, last) in HCG_DAYS.items() if test == "hcg" and transfer else ():
-                days = f"{seconds(day.date, 'd.transferred')} / {DAY_SECONDS}"
-                within, order = (
-                    f"{rows}\n  AND {days} BETWEEN {first} AND {last}",
-                    f"ABS({days} - {target}), {day.date}",
-                )
-                if _one_result(query, column, value, source, within, order, f"{days} AS days"):
-                    query.selected[f"{column}_day"] = Selected(f"NULLIF({column}_results.days, {target})")
+        # A value that the cycle's own row has is kept.
+        wanted = {name for name in (*_MEASURES, *HCG_DAYS) if name not in query.selected or query.selected[name].doubt}
+        _latest(query, {test: each for test, each in tests.items() if test in wanted}, source, day)
+        for column in HCG_DAYS if "hcg" in tests and transfer else ():
+            if column in wanted:
+                _hcg(query, column, *tests["hcg"], source, day)
 
 
-def _one_result(
-    query: DraftedQuery, name: str, value: Selected, source: str, rows: str, order: str, *more: str
-) -> bool:
-    """A value that the cycle's own row has is kept."""
-    if name in query.selected and not query.selected[name].doubt:
-        return False
-    step, place = (
-        f"{name}_results",
-        f"ROW_NUMBER() OVER (PARTITION BY d.cycle\n  ORDER BY {order}, {value.sql}) AS place",
+def _latest(query: DraftedQuery, tests: dict[str, tuple[str, Selected]], source: str, day: Field) -> None:
+    if not tests:
+        return
+    step, columns = f"latest_{'_'.join(tests)}", ["d.cycle"]
+    for test, (rows, value) in tests.items():
+        dated = f"CAST({day.date} AS TEXT) || {value.sql}"
+        columns.append(f"SUBSTR(MAX(CASE WHEN {rows}\n  THEN {dated} END), 11) AS {test}")
+        query.selected[test] = value._replace(sql=f"{step}.{test}")
+    any_test = " OR ".join(f"({rows})" for rows, _ in tests.values())
+    how = "-- The latest result by the day the cycle began. Each follows its date, so the greatest is the latest.\n"
+    query.steps[step] = how + select(
+        columns, source, f"WHERE {day.date} <= d.began\n  AND ({any_test})", "GROUP BY d.cycle"
     )
-    query.steps[step] = select(["d.cycle", f"{value.sql} AS reading", *more, place], source, f"WHERE {rows}")
+    query.joins[step] = f"LEFT JOIN {step} ON {step}.cycle = {query.cycle}"
+
+
+def _hcg(query: DraftedQuery, name: str, rows: str, value: Selected, source: str, day: Field) -> None:
+    """The result nearest to its day after the transfer."""
+    (target, first, last), step = HCG_DAYS[name], f"nearest_{name}"
+    days = f"{seconds(day.date, 'd.transferred')} / {DAY_SECONDS}"
+    results = select(["d.cycle", f"{value.sql} AS reading", f"{days} AS days"], source, f"WHERE {rows}")
+    place = f"ROW_NUMBER() OVER (PARTITION BY cycle ORDER BY ABS(days - {target}), days, reading) AS place"
+    within = f"WHERE days BETWEEN {first} AND {last}"
+    query.steps[step] = select(["cycle", "reading", "days", place], f"(\n{indented(results)}\n) results", within)
     query.joins[step] = f"LEFT JOIN {step} ON {step}.cycle = {query.cycle} AND {step}.place = 1"
     query.selected[name] = value._replace(sql=f"{step}.reading")
-    return True
+    query.selected[f"{name}_day"] = Selected(f"NULLIF({step}.days, {target})")

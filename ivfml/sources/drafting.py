@@ -80,8 +80,8 @@ def draft(found: Iterable[tuple[str, Sheet, pa.Schema | None]], *, always: bool)
     needs_query = query.selected.keys() & {EMBRYO_LIST} or query.joins.keys() - {
         "put_back",
         "r",
-        "hcg14_results",
-        "hcg21_results",
+        "nearest_hcg14",
+        "nearest_hcg21",
     }
     if not always and not needs_query and has_whole_cycles(cycles.roles("cycles").keys()):
         return None

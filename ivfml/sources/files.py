@@ -17,7 +17,7 @@ from ivfml.data.read.spelling import Wanted
 from ivfml.data.settings import Limits
 from ivfml.sources import sql
 from ivfml.sources.stops import Stop, StoppedError
-from ivfml.sources.typed import typed
+from ivfml.sources.typed import is_id, typed
 
 _CLOSED: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
@@ -88,7 +88,7 @@ class InMemory:
             if [each.type for each in self._connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
                 raise StoppedError(Stop.REFUSED, sql.ONLY_READS)
             reader = self._connection.sql(query).to_arrow_reader(sql.BATCH_ROWS)
-            parts = sql.gathered((pa.Table.from_batches([batch]) for batch in reader), self._limits)
+            parts = sql.gathered(map(_compact, reader), self._limits)
             return pa.concat_tables(parts) if parts else reader.schema.empty_table()
         except duckdb.PermissionException:
             raise StoppedError(Stop.REFUSED, sql.ONLY_READS) from None
@@ -101,8 +101,19 @@ class InMemory:
             timer.cancel()
 
 
+def _compact(batch: pa.RecordBatch) -> pa.Table:
+    """The result gathers while DuckDB still holds every join, which is when memory is scarcest."""
+    headers = batch.schema.names
+    columns = [
+        column.dictionary_encode() if pa.types.is_string(column.type) and not is_id(header) else column
+        for header, column in zip(headers, batch.columns, strict=True)
+    ]
+    return pa.table(columns, names=headers)
+
+
 @contextmanager
 def in_memory(tables: Mapping[str, pa.Table], limits: Limits) -> Iterator[InMemory]:
+    pa.default_memory_pool().release_unused()
     with duckdb.connect(config=_CLOSED) as connection:
         for name, table in tables.items():
             connection.register(name, table)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ivfml.data.checks.dating import latest_date
 from ivfml.data.deliveries import Delivery, read_delivery
-from ivfml.data.layouts.assembly import sort_tables
+from ivfml.data.layouts.assembly import refuse_unjoined, sort_tables
 from ivfml.data.layouts.layout import Layout
 from ivfml.data.read.cells import Array, known
 from ivfml.data.read.sheet import Sheet
@@ -60,6 +60,9 @@ def read_batches(
         if each.suffix != ".txt" or any(wanted.count(sheet.headers) > 1 for sheet in found):
             sheets[each] = found
     every = [sheet for found in sheets.values() for sheet in found]
+    dated = Wanted(layout.columns["cycle_date"].headers() if "cycle_date" in layout.columns else ())
+    if not any(dated.count(sheet.headers) for sheet in every):
+        refuse_unjoined(every)
     # Tables of embryos or hCG results go in together with their cycles.
     together = any(sheet.headers for sheet in every) and any(sort_tables(every, layout)[1:3])
     for group in [list(sheets)] if together else [[each] for each in sheets]:

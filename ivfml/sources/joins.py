@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivfml.arrays import Integers, Mask
 from ivfml.data.checks.history_rules import numbered
 from ivfml.data.intake import is_many
 from ivfml.data.layouts.header_roles import vocabulary
@@ -35,7 +36,7 @@ class Mismatch(NamedTuple):
 
 def table_of_cycles(tables: sql.Tables, query: str, header: str) -> Cycles | None:
     """Of the tables that have the column which the query gives as the cycle's id, the one that it is the key of."""
-    found: list[tuple[tuple[bool, int], sql.Use, str]] = []
+    found: list[tuple[sql.Use, str, bool]] = []
     origins, uses = sql.origins(query, header), list(sql.uses(query))
     written = "".join(each.written for each in sql.tokens(query)).casefold().replace('"', "")
     for use in {each.table: each for each in uses}.values():
@@ -44,14 +45,10 @@ def table_of_cycles(tables: sql.Tables, query: str, header: str) -> Cycles | Non
             # Every table may have an `id`, so that counts only in the table from which it is taken.
             own = any(f"{alias}.{key}as{header}".casefold() in written for alias in aliases)
             if own or len(uses) == 1 or header_key(key) not in vocabulary()["keys"]:
-                counted = tables.select(
-                    f"SELECT COUNT({sql.quoted(key)}), COUNT(DISTINCT {sql.quoted(key)}) FROM {use.table}"
-                )
-                rows, different = (column[0].as_py() for column in counted.columns)
-                found.append(((different > 0.95 * rows, different), use, key))
+                found.append((use, key, own))
     if not found:
         return None
-    _, use, key = max(found, key=lambda each: each[0])
+    use, key = _keyed(tables, [each[:2] for each in sorted(found, key=lambda each: not each[2])])
     # A WHERE that needs no other table chooses cycles on purpose.
     chosen = []
     for each in (each for each in uses if each.table == use.table and each.where):
@@ -61,15 +58,36 @@ def table_of_cycles(tables: sql.Tables, query: str, header: str) -> Cycles | Non
     return Cycles(use, key, pa.concat_arrays([as_ids(each) for each in chosen]).drop_null())
 
 
+def _keyed(tables: sql.Tables, candidates: list[tuple[sql.Use, str]]) -> tuple[sql.Use, str]:
+    """The largest of the tables in which the column tells rows apart. The likeliest is given first."""
+    best, most = candidates[0], 0
+    for use, key in candidates if candidates[1:] else ():
+        if (rows := tables.select(f"SELECT COUNT(*) FROM {use.table}")[0][0].as_py()) > most:
+            different = tables.select(f"SELECT COUNT(DISTINCT {sql.quoted(key)}) FROM {use.table}")[0][0].as_py()
+            best, most = ((use, key), rows) if different > 0.95 * rows else (best, most)
+    return best
+
+
 def as_ids(column: Array) -> Array:
-    cells = Cells.typed(column)
-    return pc.utf8_trim_whitespace(cells.raw.cast(TEXT))
+    return pc.utf8_trim_whitespace(Cells.typed(column).raw.cast(TEXT))
 
 
-def multiplied(result: pa.Table, ids: Values, cycles: Cycles | None) -> Mismatch | None:
-    """The cycles that have several rows in the result, unless the table of cycles repeats them itself."""
+def mismatches(query: str, result: pa.Table, ids: Values, cycles: Cycles | None) -> list[Mismatch]:
     cycle = numbered(ids.data)
-    repeated = (cycle >= 0) & (np.bincount(cycle + 1)[cycle + 1] > 1)
+    rows = np.bincount(cycle + 1)
+    repeated, different = (cycle >= 0) & (rows[cycle + 1] > 1), int(np.count_nonzero(rows[1:]))
+    return list(
+        filter(
+            None,
+            (_multiplied(result, ids, cycle, repeated, cycles), cycles and _dropped(query, ids, different, cycles)),
+        )
+    )
+
+
+def _multiplied(
+    result: pa.Table, ids: Values, cycle: Integers, repeated: Mask, cycles: Cycles | None
+) -> Mismatch | None:
+    """The cycles that have several rows in the result, unless the table of cycles repeats them itself."""
     if cycles and repeated.any():
         counts = cycles.ids.value_counts()
         repeated &= ~as_mask(pc.is_in(ids.data, counts.field(0).filter(pc.greater(counts.field(1), 1))))
@@ -83,13 +101,9 @@ def multiplied(result: pa.Table, ids: Values, cycles: Cycles | None) -> Mismatch
     return Mismatch(which, what, remedy, is_many(len(which), cycle.max() + 1))
 
 
-def dropped(query: str, ids: Values, cycles: Cycles | None) -> Mismatch | None:
-    """The cycles that the query asks for and its result lacks."""
-    if cycles is None:
-        return None
-    asked = cycles.ids.unique()
-    # By number first, since a query may well spell the ids anew.
-    if (count := len(asked) - len(ids.data.drop_null().unique())) <= 0:
+def _dropped(query: str, ids: Values, different: int, cycles: Cycles) -> Mismatch | None:
+    """The cycles that the query asks for and its result lacks. They are counted, since it may spell the ids anew."""
+    if different >= len(cycles.ids) or (count := len(asked := cycles.ids.unique()) - different) <= 0:
         return None
     lacking = asked.filter(pc.invert(pc.is_in(asked, ids.data)))
     uses = [each for each in sql.uses(query) if each.table != cycles.use.table]

@@ -19,6 +19,7 @@ from ivfml.sources import files, folder, result, sql
 from ivfml.sources.database import connected
 from ivfml.sources.result import Result
 from ivfml.sources.stops import Stop, StoppedError
+from ivfml.sources.typed import is_id
 
 
 def stored_headers(layout: Layout, extras: Sequence[Column]) -> Wanted:
@@ -43,7 +44,7 @@ def from_sheets(
 
 
 def sheets_in(sources: Sequence[Source], query: str, layout: Layout, limits: Limits) -> Iterator[tuple[str, Sheet]]:
-    return files.named(read_sheets(sources, Wanted(sql.names(query)), limits, layout.encoding))
+    return files.named(read_sheets(sources, Wanted(sql.names(query), is_id), limits, layout.encoding))
 
 
 def needed(dropped: Sequence[folder.Dropped], query: str) -> list[folder.Dropped]:
@@ -60,4 +61,4 @@ def sheets_of(
     if not dropped:
         raise StoppedError(Stop.CHANGED, "No file in the folder is named as a table in the query.")
     for each in dropped:
-        yield from files.named(each.sheets(Wanted(sql.names(query)), limits, layout.encoding, dropped))
+        yield from files.named(each.sheets(Wanted(sql.names(query), is_id), limits, layout.encoding, dropped))

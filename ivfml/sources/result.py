@@ -47,7 +47,7 @@ def of_query(
     result, ids, cycles = Result([]), _values(table, layout, "cycle_id"), None
     if ids.known.any():
         cycles = joins.table_of_cycles(tables, query, layout.columns["cycle_id"].headers()[-1])
-        result.mismatches += filter(None, (joins.multiplied(table, ids, cycles), joins.dropped(query, ids, cycles)))
+        result.mismatches = joins.mismatches(query, table, ids, cycles)
     elif len(list(sql.uses(query))) > 1:
         raise StoppedError(Stop.REFUSED, "The query gives no cycle_id, without which its joins cannot be checked.")
     origin = cycles and files.get(cycles.use.name.casefold())
@@ -87,6 +87,8 @@ def as_file(name: str, table: pa.Table, wanted: Wanted, place: tuple[str, Intege
 
 
 def _storable(column: Array) -> Array:
+    if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
+        return column.combine_chunks()
     if pa.types.is_date(column.type) or pa.types.is_string(column.type):
         return column
     return Cells.typed(column).raw

@@ -11,7 +11,7 @@ from ivfml.data.checks.screening import RAGGED
 from ivfml.data.layouts.draft import Places
 from ivfml.data.layouts.header_roles import ROLES, surely_named, vocabulary, words_of
 from ivfml.data.layouts.layout import Layout
-from ivfml.data.layouts.mapper import ANY_NUMBER, Mapper
+from ivfml.data.layouts.mapper import ANY_NUMBER, NO_ID, Mapper
 from ivfml.data.quality import Handling, Problem
 from ivfml.data.read.cell_faults import FATAL_FAULTS, explain_fault, is_fatal
 from ivfml.data.read.cells import TEXT, Array, Cells, Fault, as_text
@@ -60,6 +60,8 @@ def ragged(sheet: Sheet) -> Iterator[Problem]:
 
 
 def _column(mapper: Mapper, header: str, cells: Cells, problems: list[Problem]) -> Array:
+    if is_id(header) and pa.types.is_string(cells.raw.type) and _are_plain(cells.raw):
+        return pc.if_else(pc.is_in(cells.raw, pa.array([*NO_ID, *mapper.layout.missing])), None, cells.raw)
     texts, positions = cells.distinct
     if cells.numeric and not (is_id(header) or is_dated(header)):
         return cells.raw
@@ -96,6 +98,12 @@ def _column(mapper: Mapper, header: str, cells: Cells, problems: list[Problem]) 
         pointed = pa.array(map(as_text, numbers.data[marked]), TEXT)
         written = pc.replace_with_mask(written, pa.array(marked), pointed)
     return _coded(written, positions)
+
+
+def _are_plain(ids: Array) -> bool:
+    """Whether no id has a space, point, comma or apostrophe, so that there is nothing to repair."""
+    data = ids.buffers()[2].to_pybytes() if ids.buffers()[2] else b""
+    return data.isascii() and not any(mark in data for mark in b" \t\r\n.,'")
 
 
 def _coded(texts: Array, positions: Array) -> Array:

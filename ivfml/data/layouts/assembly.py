@@ -9,7 +9,7 @@ import numpy as np
 
 from ivfml.arrays import Mask
 from ivfml.data.layouts.column_mapping import ColumnMapping
-from ivfml.data.layouts.draft import ROW_IN, Draft, Places
+from ivfml.data.layouts.draft import ROW_IN, Draft, Places, origin
 from ivfml.data.layouts.editions import combined, edition_of, in_bands
 from ivfml.data.layouts.grade_days import move_days
 from ivfml.data.layouts.header_roles import has_whole_cycles, match_headers
@@ -52,7 +52,7 @@ def read_draft(
     cycles, embryos, hcg, skipped = sort_tables(sheets, layout, new_patients)
     draft = assemble(cycles, layout, schema, new_patients=new_patients)
     if any(each.action is Handling.REFUSE for each in draft.problems):
-        _refuse_unjoined([*cycles, *skipped])
+        refuse_unjoined([*cycles, *skipped])
     draft.problems.extend(
         Problem(
             rule="table_skipped",
@@ -83,7 +83,7 @@ def every_header(layout: Layout) -> Wanted:
     return Wanted([*layout.headers(), *long_headers])
 
 
-def _refuse_unjoined(sheets: list[Sheet]) -> None:
+def refuse_unjoined(sheets: list[Sheet]) -> None:
     """Tables that share few headers, and of which none has whole cycles, are a record system's."""
     tables = {frozenset(map(header_key, sheet.headers)): sheet for sheet in sheets if len(sheet.headers) > 1}
     if any(2 * len(one & other) < max(len(one), len(other)) for one, other in combinations(tables, 2)):
@@ -273,6 +273,6 @@ def _absences(sheet: Sheet, lacks: Mapping[str, str], draft: Draft, spare: list[
                 rule="header",
                 action=Handling.REFUSE if needed else Handling.WARN,
                 column=name,
-                what=f"{sheet.name} has no header '{header}'",
+                what=f"{origin(sheet)[0]} has no header '{header}'",
                 remedy=f"{hint.strip()} Correct the header, or map it in a layout file.".strip(),
             )

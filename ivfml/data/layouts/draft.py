@@ -31,7 +31,7 @@ class Places:
     @classmethod
     def of(cls, sheets: Sequence[Sheet]) -> Self:
         files = np.repeat(np.arange(len(sheets)), [len(sheet.rows) for sheet in sheets])
-        names, rows = zip(*map(_origin, sheets), strict=True)
+        names, rows = zip(*map(origin, sheets), strict=True)
         return cls(list(names), files, np.concatenate(rows))
 
     def take(self, positions: Integers) -> "Places":
@@ -45,7 +45,8 @@ class Places:
         return rows
 
 
-def _origin(sheet: Sheet) -> tuple[str, Integers]:
+def origin(sheet: Sheet) -> tuple[str, Integers]:
+    """The name and row numbers by which the clinic knows a table."""
     for header, cells in zip(sheet.headers, sheet.cells, strict=True):
         if header.startswith(ROW_IN) and cells.numeric:
             return header.removeprefix(ROW_IN), cells.raw.fill_null(0).to_numpy()

@@ -23,7 +23,7 @@ ANY_NUMBER = Column(name="number", moment=Moment.KEY, kind=Kind.NUMBER, label="N
 AS_WRITTEN = ColumnMapping.model_validate("cycle_date")
 """A mapping that changes nothing, and the one for `cycle_date` where a layout has none."""
 DAYS_A_YEAR = 365.25
-_NO_ID = sorted({form(word) for word in (*spelling.MISSING, "none") for form in (str, str.upper, str.title)} | {"NaN"})
+NO_ID = sorted({form(word) for word in (*spelling.MISSING, "none") for form in (str, str.upper, str.title)} | {"NaN"})
 _NEEDS_REPAIR = r"^'[=+@-]|^\d+[.,]0$|^\d[.,]\d+[eE]\+\d+$"
 
 
@@ -238,7 +238,7 @@ def _read_words(texts: list[str], column: Column) -> Values:
 def _read_ids(texts: Array, missing: Sequence[str]) -> Values:
     """Ids keep their case and leading zeros, and lose the `.0` of a column that went through floating point."""
     ids = pc.utf8_trim_whitespace(texts).cast(TEXT)
-    blank, rounded = pc.is_in(ids, pa.array([*_NO_ID, *missing], TEXT)), None
+    blank, rounded = pc.is_in(ids, pa.array([*NO_ID, *missing], TEXT)), None
     if pc.match_substring_regex(ids, _NEEDS_REPAIR).true_count:
         rounded = as_mask(pc.match_substring_regex(ids, r"^\d[.,]\d+[eE]\+\d+$"))
         ids = pc.replace_substring_regex(ids, r"^'([=+@-].*)$|^(\d+)[.,]0$", r"\1\2")

@@ -85,6 +85,8 @@ class Cells:
     def encoded(cls, chunks: pa.ChunkedArray) -> Self:
         """From dictionary-encoded text. Most columns have so few different texts that a cell needs one byte."""
         whole = chunks.combine_chunks()
+        if not isinstance(whole, pa.DictionaryArray):
+            return cls(whole)
         narrow = pa.from_numpy_dtype(np.min_scalar_type(-len(whole.dictionary) - 1))
         return cls(pa.DictionaryArray.from_arrays(whole.indices.cast(narrow), whole.dictionary, safe=False))
 
@@ -93,8 +95,19 @@ class Cells:
         """From an Arrow column of any type."""
         if isinstance(array, pa.ChunkedArray):
             array = array.combine_chunks()
+        if pa.types.is_date(array.type):
+            array = array.dictionary_encode()
         if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
+            is_date = pa.types.is_date(array.dictionary.type)
+            different = cls.typed(array.dictionary.cast(TEXT) if is_date else array.dictionary)
+            if different.numeric:
+                return cls(different.raw.take(array.indices))
+            texts, positions = different.raw.cast(TEXT), array.indices.cast(pa.int32())
+            if positions.null_count:
+                texts, positions = pa.concat_arrays([texts, pa.array([""], TEXT)]), positions.fill_null(len(texts))
+            # Only the texts that a row has, since a file's dictionary may hold others.
+            whole = cls(pa.DictionaryArray.from_arrays(positions, texts.fill_null(""), safe=False))
+            return whole if np.bincount(positions, minlength=len(texts)).all() else cls(whole.raw.cast(TEXT))
         if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
             return cls(array)
         if pa.types.is_float32(array.type) or pa.types.is_decimal(array.type):

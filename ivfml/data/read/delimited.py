@@ -49,7 +49,8 @@ def read_delimited(source: Source, wanted: Wanted, limits: Limits, encoding: str
     if not skip_blank_lines:
         _refuse_empty_lines(source.name, data, len(headers))
     body = pa.py_buffer(data).slice(start)
-    table, ragged = _parse(source.name, body, len(headers), separator, quoted=quoted, skip_blank_lines=skip_blank_lines)
+    kinds = [pa.string() if wanted.varied(header) else _ENCODED for header in headers]
+    table, ragged = _parse(source.name, body, kinds, separator, quoted=quoted, skip_blank_lines=skip_blank_lines)
     numbers = np.arange(table.num_rows + len(ragged))
     if ragged:
         odd = np.isin(numbers, list(ragged))
@@ -116,13 +117,13 @@ def _as_wide_as_the_rows(headers: list[str], rows: list[list[str]]) -> list[str]
 
 
 def _parse(
-    name: str, body: pa.Buffer, width: int, separator: str, *, quoted: bool, skip_blank_lines: bool
+    name: str, body: pa.Buffer, kinds: list[pa.DataType], separator: str, *, quoted: bool, skip_blank_lines: bool
 ) -> tuple[pa.Table, dict[int, str]]:
     """The rows of the right width, and the text of the others by their position."""
-    names = [str(position) for position in range(width)]
+    names = [str(position) for position in range(len(kinds))]
     ragged: dict[int, str] = {}
     if not body.size:
-        return pa.table({name: pa.array([], _ENCODED) for name in names}), ragged
+        return pa.table([pa.array([], kind) for kind in kinds], names=names), ragged
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
         ragged[row.number - 1] = row.text
@@ -138,7 +139,7 @@ def _parse(
                 ignore_empty_lines=skip_blank_lines,
                 invalid_row_handler=note if in_order else None,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, _ENCODED), check_utf8=False),
+            pyarrow.csv.ConvertOptions(column_types=dict(zip(names, kinds, strict=True)), check_utf8=False),
         )
 
     # With threads Arrow does not know the number of a ragged row, so a large file that has one is read again.

@@ -140,7 +140,9 @@ def _read_parquet(source: Source, limits: Limits) -> Sheet:
         stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         if max(stored, about.num_rows * about.num_columns * _BYTES_PER_CELL) > limits.unpacked_megabytes * MEGABYTE:
             raise too_large_unpacked(source.name, limits)
-        table = file.read()
+        # Text is read into dictionaries, as a CSV's is, and as the file mostly holds it.
+        texts = [each.name for each in file.schema_arrow if pa.types.is_string(each.type)]
+        table = pyarrow.parquet.ParquetFile(pa.BufferReader(source.data), read_dictionary=texts).read()
     except (pa.ArrowException, OSError):
         raise ExportRefusedError(f"{source.name} is a damaged or incomplete Parquet file. Copy it again.") from None
     cells = [Cells.typed(column) for column in table.columns]

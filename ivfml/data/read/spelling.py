@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Literal
 
@@ -44,8 +44,9 @@ def header_key(text: str) -> str:
 class Wanted:
     """Headers to look for, whatever their case and punctuation. A final `*` matches any ending."""
 
-    def __init__(self, headers: Iterable[str] = ()) -> None:
-        headers = list(headers)
+    def __init__(self, headers: Iterable[str] = (), varied: Callable[[str], bool] = lambda _: False) -> None:
+        """`varied` tells the headers whose cells mostly differ, so that a dictionary of them would only cost time."""
+        headers, self.varied = list(headers), varied
         self.keys = {header_key(header) for header in headers}
         self.starts = tuple(header_key(header) for header in headers if header.endswith("*"))
 
