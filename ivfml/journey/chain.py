@@ -13,6 +13,7 @@ from ivfml.journey.ageing import older
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
 from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size, flag
+from ivfml.journey.frozen_embryos import frozen_embryos
 from ivfml.journey.model import Journey
 from ivfml.journey.transfer import Transfer
 from ivfml.stats.chances import expit
@@ -59,9 +60,17 @@ def _one_transfer(journey: Journey, facts: Facts, **given: Floats | float) -> Tr
 
 
 class _Turns:
-    """One transfer after another, of embryos whose day and grade are not yet known."""
+    """One transfer after another, the best embryos first. Most often their days and grades are not yet known."""
 
-    def __init__(self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool) -> None:
+    def __init__(
+        self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool, frozen: Floats | None = None
+    ) -> None:
+        """`frozen` is how many she has in each cohort, once the row can say which they are."""
+        self._frozen = frozen
+        self._graded = [
+            _one_transfer(journey, facts, thawed=1.0, cohort=0.0, **each).embryos[0].moved(cohort=cohort_size(cohorts))
+            for each in (() if frozen is None else frozen_embryos(facts))
+        ]
         self._transfer = transfer = _one_transfer(journey, facts, thawed=1.0 * thawed, cohort=0.0)
         self._facts = facts = transfer.facts
         self._survival = journey.habits.thaw_survival if thawed else 1.0
@@ -82,14 +91,27 @@ class _Turns:
         many = several * (three * (left >= 3))
         embryo, carried = self._embryo.moved(**then), self._transfer.carried(**then)
         on = np.zeros((len(waiting) + 2, *going.shape[1:]))
+        none_viable = self._of_graded(embryo.log_odds, left, then) if self._graded else None
         for more, share in enumerate((going - several, several - many, many)):
             if not (more and self._going_on):
                 viable = (embryo if self._going_on else embryo.moved(spare=flag(left > 1 + more))).log_odds
                 first, other = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
-            on[more : more + len(waiting)] += share * (1 - carried * (1 - first * other**more))
+            fails = first * other**more if none_viable is None else none_viable[more]
+            on[more : more + len(waiting)] += share * (1 - carried * (1 - fails))
         tried = going.sum(axis=0)
         born = tried - on.sum(axis=0)
         return tried, born, born * (1 / self._transfer.kept - 1), on[: MOST_EMBRYOS - turn]
+
+    def _of_graded(self, ungraded: Floats, left: Floats, then: dict[str, Floats]) -> Floats:
+        """That none is viable of her next one, two and three embryos, when she has so many `left`."""
+        assert self._frozen is not None
+        each = [embryo.moved(**then).log_odds for embryo in self._graded]
+        each += [ungraded] * (MOST_EMBRYOS - len(each))
+        hers = np.where(_COHORTS[:, :, None] <= self._frozen, np.array(np.broadcast_arrays(*each)), -np.inf)
+        best_first, used = -np.sort(-hers, axis=0), np.maximum(self._frozen - left, 0).astype(np.int64)
+        viable = [np.take_along_axis(best_first, np.minimum(used + more, MOST_EMBRYOS - 1), 0) for more in range(3)]
+        further = [each + self._transfer.further * (more > 0) for more, each in enumerate(viable)]
+        return np.asarray(np.cumprod(1 - self._survival * expit(np.array(further)), axis=0))
 
     def variance(self, cohort: Floats) -> Floats:
         """Of the log of the chance at one such transfer."""
@@ -124,9 +146,9 @@ def from_embryos(journey: Journey, facts: Facts) -> Course:
     born = np.where(made, 1 - transfer.babies[0], 0) * shares
     waiting = np.zeros((3, *shares.shape))
     waiting[0] = made * shares - born
-    later = _Turns(journey, facts, cohorts, thawed=True)
     # The fresh transfer counts as one embryo used, however many it had.
     embryos = np.maximum(np.minimum(cohorts, MOST_EMBRYOS) - fresh, 0) + made
+    later = _Turns(journey, facts, cohorts, thawed=True, frozen=embryos - made)
     first = made * shares, born, born * (1 / transfer.kept - 1), waiting
     tried, births, lost = _thawing(later, embryos, (1 - made) * shares, first)
 
