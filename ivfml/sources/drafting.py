@@ -85,8 +85,8 @@ def draft(found: Iterable[tuple[str, Sheet, pa.Schema | None]], *, always: bool)
     }
     if not always and not needs_query and has_whole_cycles(cycles.roles("cycles").keys()):
         return None
-    with files.in_memory({each.name: each.data for each in tables}, DEFAULT_CHECKS.limits) as memory:
-        result = as_sheet("the result", memory.select(query.text()))
+    memory = files.InMemory({each.name: each.data for each in tables}, DEFAULT_CHECKS.limits)
+    result = as_sheet("the result", memory.select(query.text()))
     lines = [*_HEAD, *([f"dates: {order}"] if order else _date_doubt(problems)), "columns:", *_columns(query, result)]
     return "\n".join([*lines, "query: |", textwrap.indent(query.text(), "  ")])
 

@@ -1,12 +1,12 @@
 """A query over files. Our own reader reads them, and DuckDB sees nothing but the tables that result."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 from threading import Timer
 from typing import NamedTuple
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from ivfml.arrays import Integers
@@ -29,6 +29,12 @@ _CLOSED: dict[str, str | bool | int | float | list[str]] = {
     "temp_directory": "",
     "preserve_insertion_order": False,
     "lock_configuration": True,
+}
+_FRUGAL = {
+    # It has no statistics of these tables, and would hold the wide rows that are being joined in place of the narrow.
+    "disabled_optimizers": "build_side_probe_side",
+    "allocator_flush_threshold": "8MB",
+    "allocator_bulk_deallocation_flush_threshold": "8MB",
 }
 _BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
@@ -67,27 +73,35 @@ def tables_for(
         if not sql.takes_every_column(query) and (wanted := Wanted(names)).count(sheet.headers):
             sheet = sheet.only(wanted)
         table = typed(sheet, layout, problems)
-        found[name.casefold()] = FileTable(sheet.name, sheet.rows[~sheet.ragged_rows], table)
+        found[name.casefold()] = FileTable(sheet.name, sheet.rows[~sheet.ragged_rows].astype(np.int32), table)
     if fatal := [each.message() for each in problems if each.action is Handling.REFUSE]:
         raise StoppedError(Stop.REFUSED, " ".join(fatal))
     return found
 
 
 class InMemory:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, tables: Mapping[str, pa.Table], limits: Limits) -> None:
-        self._connection, self._tables, self._limits = connection, tables, limits
+    def __init__(self, tables: Mapping[str, pa.Table], limits: Limits) -> None:
+        self._tables, self._limits = {name.casefold(): table for name, table in tables.items()}, limits
 
     def headers(self, table: str) -> list[str]:
         found = self._tables.get(sql.tokens(table)[-1].name.casefold())
         return [] if found is None else list(found.column_names)
 
     def select(self, query: str) -> pa.Table:
-        timer = Timer(sql.PATIENCE_SECONDS, self._connection.interrupt)
+        pa.default_memory_pool().release_unused()
+        # DuckDB gives its memory back only when it is closed.
+        with duckdb.connect(config=_CLOSED | _FRUGAL) as connection:
+            for name, table in self._tables.items():
+                connection.register(name, table)
+            return self._run(connection, query)
+
+    def _run(self, connection: duckdb.DuckDBPyConnection, query: str) -> pa.Table:
+        timer = Timer(sql.PATIENCE_SECONDS, connection.interrupt)
         timer.start()
         try:
-            if [each.type for each in self._connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+            if [each.type for each in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
                 raise StoppedError(Stop.REFUSED, sql.ONLY_READS)
-            reader = self._connection.sql(query).to_arrow_reader(sql.BATCH_ROWS)
+            reader = connection.sql(query).to_arrow_reader(sql.BATCH_ROWS)
             parts = sql.gathered(map(_compact, reader), self._limits)
             return pa.concat_tables(parts) if parts else reader.schema.empty_table()
         except duckdb.PermissionException:
@@ -109,12 +123,3 @@ def _compact(batch: pa.RecordBatch) -> pa.Table:
         for header, column in zip(headers, batch.columns, strict=True)
     ]
     return pa.table(columns, names=headers)
-
-
-@contextmanager
-def in_memory(tables: Mapping[str, pa.Table], limits: Limits) -> Iterator[InMemory]:
-    pa.default_memory_pool().release_unused()
-    with duckdb.connect(config=_CLOSED) as connection:
-        for name, table in tables.items():
-            connection.register(name, table)
-        yield InMemory(connection, {name.casefold(): table for name, table in tables.items()}, limits)

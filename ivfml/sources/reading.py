@@ -37,8 +37,8 @@ def from_sheets(
 ) -> Result:
     query, problems = sql.one_select(query), list[Problem]()
     tables = files.tables_for(query, sheets, layout, problems)
-    with files.in_memory({name: each.table for name, each in tables.items()}, limits) as memory:
-        found = result.of_query(memory, query, layout, wanted, as_of, tables)
+    memory = files.InMemory({name: each.table for name, each in tables.items()}, limits)
+    found = result.of_query(memory, query, layout, wanted, as_of, tables)
     found.warnings += [each.message() for each in problems]
     return found
 

@@ -23,6 +23,7 @@ from ivfml.data.schema import COLUMNS, EMBRYO_LIST
 from ivfml.sources import joins, sql
 from ivfml.sources.files import FileTable
 from ivfml.sources.stops import Stop, StoppedError
+from ivfml.sources.typed import is_id
 
 UNDER_WAY = np.timedelta64(18, "D")
 """From the start of stimulation to a blastocyst's transfer. Until then, no transfer is not yet a failure."""
@@ -78,11 +79,14 @@ def of_sheet(name: str, sheet: Sheet, wanted: Wanted) -> Source:
 
 def as_file(name: str, table: pa.Table, wanted: Wanted, place: tuple[str, Integers] | None) -> Source:
     """A column that is not wanted keeps only its header, by which the checks can tell that it was misspelt."""
-    headers = table.column_names
+    headers, file = table.column_names, io.BytesIO()
     columns = [table[at] if header in wanted else pa.nulls(len(table), TEXT) for at, header in enumerate(headers)]
     if place:
         headers, columns = [*headers, f"{ROW_IN}{place[0]}"], [*columns, place[1]]
-    pyarrow.parquet.write_table(pa.table(columns, names=headers), file := io.BytesIO(), store_schema=False)
+    coded = [header for header in headers if not is_id(header)]
+    pyarrow.parquet.write_table(
+        pa.table(columns, names=headers), file, store_schema=False, use_dictionary=coded, write_statistics=False
+    )
     return Source(f"{name}.parquet", file.getvalue())
 
 

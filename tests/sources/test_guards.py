@@ -14,7 +14,7 @@ from ivfml.data.settings import Limits
 from ivfml.errors import UsageError
 from ivfml.sources import addresses, sql
 from ivfml.sources.database import connected
-from ivfml.sources.files import in_memory
+from ivfml.sources.files import InMemory
 from ivfml.sources.stops import StoppedError
 from ivfml.sources.typed import typed
 from tests.clinics.years import files_with
@@ -57,10 +57,10 @@ def test_a_query_over_files_reaches_no_other_file(tmp_path):
     queries = [f"SELECT * FROM read_csv('{other}')", f"SELECT * FROM '{other}'", f"SELECT * FROM glob('{tmp_path}/*')"]
     queries += [f"COPY cycles TO '{tmp_path}/out.csv'", f"ATTACH '{tmp_path}/new.db'", f"LOAD '{other}'"]
     queries += ["SET enable_external_access = true", "SELECT * FROM nearby", "SELECT CAST(id AS INT) FROM cycles"]
-    with in_memory({"cycles": pa.table(ROWS["cycles"])}, Limits()) as memory:
-        held_back(memory, [*WRITES, *queries])
-        closed = "SELECT value FROM duckdb_settings() WHERE name SIMILAR TO 'enable_external_access|autoinstall_k.*'"
-        assert memory.select(closed)[0].to_pylist() == ["false", "false"]
+    memory = InMemory({"cycles": pa.table(ROWS["cycles"])}, Limits())
+    held_back(memory, [*WRITES, *queries])
+    closed = "SELECT value FROM duckdb_settings() WHERE name SIMILAR TO 'enable_external_access|autoinstall_k.*'"
+    assert memory.select(closed)[0].to_pylist() == ["false", "false"]
     assert (list(tmp_path.iterdir()), len(nearby)) == ([other], 1)
 
 
@@ -89,8 +89,8 @@ def test_a_query_in_postgresql_only_reads_even_for_a_superuser(postgres):
 
 
 def test_a_result_past_the_limit_is_refused():
-    with in_memory({}, Limits(unpacked_megabytes=1)) as memory, pytest.raises(StoppedError, match="limit of 1 MB"):
-        memory.select("SELECT * FROM range(100000000)")
+    with pytest.raises(StoppedError, match="limit of 1 MB"):
+        InMemory({}, Limits(unpacked_megabytes=1)).select("SELECT * FROM range(100000000)")
 
 
 @pytest.mark.parametrize(
