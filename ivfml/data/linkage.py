@@ -62,7 +62,8 @@ def _filled(cycles: Cycles, whole_history: bool) -> dict[str, Array]:
     frozen, filled = cycles.equals("cycle_type", "frozen"), {}
     if (thawed := cycles["eggs_thawed"] > 0).any():
         filled["frozen_eggs"] = np.where(thawed, 1.0, cycles["frozen_eggs"])
-    if (tested := (cycles["embryos_tested"] > 0) | (cycles["euploid_transferred"] == 1)).any():
+    tested = (cycles["embryos_tested"] > 0) | (cycles["embryos_euploid"] > 0) | (cycles["euploid_transferred"] == 1)
+    if tested.any():
         filled["pgt"] = _or(cycles["pgt"], np.where(tested, 1.0, np.nan))
     cycles = cycles.assign(**filled) if filled else cycles
     own_fresh_eggs = ~frozen & (cycles["donor_eggs"] != 1) & (cycles["frozen_eggs"] != 1)

@@ -161,8 +161,11 @@ def _blastocyst(f: Facts) -> Floats:
 
 
 def _euploid(f: Facts) -> Floats:
+    """Testing that was planned may not have been done."""
     denied = (f.number("euploid_transferred") == 0) & (f.number("embryos_transferred") > 0)
-    return np.where(denied, 0, f["tested"] * f.records_results)
+    found = (f.number("euploid_transferred") == 1) | (f.number("embryos_euploid") > 0)
+    not_done = (f.number("embryos_tested") == 0) & ~found
+    return np.where(denied | not_done, 0, f["tested"] * f.records_results)
 
 
 def _of_retrieval(f: Facts, own: Floats, inherited: str) -> Floats:

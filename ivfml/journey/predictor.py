@@ -110,8 +110,8 @@ class JourneyAnswer(ArrayPredictor):
             case Question.EGGS:
                 return self._of_count(Harvest(journey, facts).eggs)
             case Question.EMBRYOS:
-                # Its second answer is for eggs that have been counted.
-                return self._of_count(Harvest(journey, facts.at(Moment.LABORATORY)).usable)
+                # Its second answer is for eggs that have been counted. What testing then did is still to come.
+                return self._of_count(Harvest(journey, facts.at(Moment.LABORATORY, euploid=facts["euploid"])).usable)
             case Question.EUPLOID:
                 return self._of_count(Harvest(journey, facts).available)
             case Question.TRANSFER:

@@ -80,8 +80,8 @@ class Records:
     @cached_property
     def habits(self) -> Habits:
         rows, found = self._rows, {"records_results": self._records_results}
-        tested, euploid = rows["embryos_tested"], rows["embryos_euploid"]
-        if (ruled_out := self._fresh & (tested > euploid) & (rows[USABLE] >= 0)).any():
+        facts, euploid = self._as_written, rows["embryos_euploid"]
+        if (ruled_out := self._fresh & (facts["euploid"] == 1) & (facts["made"] > euploid)).any():
             found["counts_aneuploid"] = bool(np.mean((rows[USABLE] > euploid)[ruled_out]) > 1 / 2)
         numbers = {}
         thawed, survived = self._frame[["embryos_thawed", "embryos_survived"]].dropna().sum()
@@ -112,8 +112,31 @@ class Records:
         return bool(results.any() and results.sum() >= (self._rows["pgt"] == 1).sum() / 5)
 
     @cached_property
-    def _facts(self) -> Facts:
+    def _as_written(self) -> Facts:
         return Facts(self._rows, Moment.TRANSFER, self._records_results)
+
+    @cached_property
+    def _with_results(self) -> Mask:
+        """The tested retrievals from which the share of euploid embryos can be learnt."""
+        made, euploid = self._as_written["made"], self._rows["embryos_euploid"]
+        tested = self._fresh & (self._as_written["euploid"] == 1) & (self._rows["embryos_tested"] != 0)
+        return self._counted(tested & (made > 0) & ~(euploid > made), euploid, _TESTING, "embryos_euploid")
+
+    @cached_property
+    def _facts(self) -> Facts:
+        """With no stage to rule embryos out, every stage must count the same ones: those transferred or frozen."""
+        facts = self._as_written
+        if self._with_results.any():
+            return facts
+        return facts.at(Moment.TRANSFER, made=facts["usable"], available=facts["usable"])
+
+    @cached_property
+    def _for_embryos(self) -> Mask:
+        """The retrievals that were to give embryos, less those that were tested after the results stopped coming."""
+        dates, tested = self._frame["cycle_date"], self._as_written["tested"] == 1
+        last = dates[self._with_results].max()
+        unreported = tested & (dates > last).to_numpy() & (last < self._today - 2 * _TESTING)
+        return np.asarray(self._fresh & ~only_froze_eggs(self._rows) & ~unreported)
 
     @cached_property
     def _usual(self) -> Mask:
@@ -154,8 +177,7 @@ class Records:
         rows, facts, before = self._rows, self._facts, Moment.BEFORE_TREATMENT
         thawed, made = facts["frozen_eggs"] == 1, facts["made"]
         eggs = np.asarray(np.where(rows["eggs_thawed"] > 0, rows["eggs_thawed"], rows["oocytes"]), float)
-        for_embryos = self._fresh & ~only_froze_eggs(rows)
-        with_embryos = self._counted(for_embryos, made, _LABORATORY, "embryos_frozen")
+        with_embryos = self._counted(self._for_embryos, made, _LABORATORY, "embryos_frozen")
         # Some clinics write a recipient's eggs as 0, since they were collected in the donor's cycle.
         donor = self._fresh & (facts["donor"] == 1)
         eggs = np.where(donor & ((made > eggs)[donor].sum() > donor.sum() / 10), np.nan, eggs)
@@ -176,10 +198,7 @@ class Records:
             known = self._fresh & among & (rows[whole] > 0) & (rows[part] <= rows[whole])
             known = self._counted(known, rows[part], _CULTURE, part, whole)
             yield name, self._observed(known, Moment.LABORATORY, 3, {}, count=rows[part], out_of=rows[whole])
-        euploid = rows["embryos_euploid"]
-        tested = self._fresh & (facts["euploid"] == 1) & (made > 0) & (rows["embryos_tested"] != 0) & ~(euploid > made)
-        with_results = self._counted(tested, euploid, _TESTING, "embryos_euploid")
-        yield "euploid", self._observed(with_results, before, 4, {}, count=euploid, out_of=made)
+        yield "euploid", self._observed(self._with_results, before, 4, {}, count=rows["embryos_euploid"], out_of=made)
 
     def _pregnancies(self) -> Iterator[tuple[str, Observed]]:
         transferred = self._rows["embryos_transferred"] > 0
@@ -244,7 +263,7 @@ class Records:
     def _practice(self) -> Iterator[tuple[str, Observed]]:
         rows, before = self._rows, Moment.BEFORE_TREATMENT
         available, source = self._facts["available"], rows[RETRIEVAL].astype(np.int64)
-        counted = self._counted(self._fresh & ~only_froze_eggs(rows), available, _LABORATORY, "embryos_frozen")
+        counted = self._counted(self._for_embryos, available, _LABORATORY, "embryos_frozen")
         if not (follows_frozen_transfers(self.export) and counted.any()):
             return
         transferred = rows["embryos_transferred"]
