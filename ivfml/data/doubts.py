@@ -91,7 +91,7 @@ def likelier_in_another_unit(draft: Draft, *, unrelated: bool) -> Iterator[Doubt
 
 def far_likelier(name: str, read: Floats, otherwise: Floats, age: Floats) -> Mask:
     """Whether another reading of a number is over ten times as common. Both readings are in the native unit."""
-    median, spread = _USUAL[name]
+    median, spread = _USUAL.get(name, (np.nan, np.nan))
     centre = np.log(median) - (name == "amh") * _AMH_FALL * (np.clip(np.nan_to_num(age, nan=36), 28, 46) - 36)
     with np.errstate(divide="ignore", invalid="ignore"):
         unusual, usual = (((np.log(each) - centre) / spread) ** 2 / 2 for each in (read, otherwise))

@@ -70,6 +70,8 @@ class Notice:
     def words(self, labels: Mapping[str, str]) -> str:
         """The text for a page, with the label of each of its columns in place of the name."""
         shown = {name: f"“{labels[name]}”" for name in self.columns if name in labels}
+        # "Gestational carrier" is a label already, though one of its words is a column's name.
+        shown = {name: text for name, text in shown.items() if " " not in labels[name] or labels[name] not in self.text}
         # A fault is plain prose after the name, in which a word such as "age" names no column.
         count = 1 if self.fault and self.code != Code.NEEDED else 0
         return re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), self.text, count=count)

@@ -22,12 +22,8 @@ class Topic:
     narrowed_outcome: str = ""
     """Replaces `outcome` where the model has a caveat, and so answers a narrower question."""
     legend: str = "Patient and treatment"
-    compares_embryos: bool = False
-    """Whether the page compares numbers of embryos. If so, it prefers a champion that reads their grades."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """By column: a field's label, where the column's own would mislead."""
-    supposes: tuple[str, ...] = ()
-    """The columns that describe a treatment she only considers. Her own values of them wait for the next page."""
     needs: str = ""
     """Ends the sentence "They need records of ...", on the page of a clinic that has no figures."""
     precaution: str = ""
@@ -50,11 +46,3 @@ class Entry(Frozen):
     """By default, a page with the family's title and question."""
     tables: Topic | None = None
     """The page that shows the family's `tables`, if it has any."""
-
-
-ONE_EMBRYO_OR_TWO = Topic(
-    path="one-or-two",
-    title="One embryo or two",
-    question="What does a second embryo add to the chance of a baby, and to the risk of twins?",
-    compares_embryos=True,
-)

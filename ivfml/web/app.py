@@ -14,6 +14,7 @@ from ivfml.errors import UsageError
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.web import (
     api,
+    consultation,
     counselling,
     interruptions,
     meeting,
@@ -61,6 +62,7 @@ def create_app(workspace: OpenWorkspace, *, https: bool = False) -> FastAPI:
     app.add_exception_handler(OutdatedFormError, sign_in.outdated_form)
     app.include_router(api.model_router)
     app.include_router(api.router)
+    app.include_router(consultation.clinic_router, include_in_schema=False, max_body_size=LARGEST_FORM)
     for module in (oversight, pages, meeting, counselling):
         app.include_router(module.router, include_in_schema=False, max_body_size=LARGEST_FORM)
         app.include_router(module.clinic_router, include_in_schema=False, max_body_size=LARGEST_FORM)

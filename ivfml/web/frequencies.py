@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
+
+from ivfml.operations.consulting.outlook import Chance
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,12 @@ class Frequency:
     chance: float
     band: tuple[float, float] | None = None
     """The range that goes with the chance; see `ivfml.models.ranges`."""
+
+    @classmethod
+    def of(cls, chance: Chance | float) -> Self:
+        if not isinstance(chance, Chance):
+            return cls(chance)
+        return cls(chance.p, None if chance.low is None or chance.high is None else (chance.low, chance.high))
 
     @property
     def people(self) -> int:
@@ -25,10 +33,12 @@ class Frequency:
 
     @property
     def range(self) -> str:
-        """The range in words, rounded outwards so that it never looks narrower than it is."""
+        """The range in words, rounded outwards so that it never looks narrower than it is. Empty if it says nothing."""
         if self.band is None:
             return ""
         low, high = math.floor(100 * self.band[0]), math.ceil(100 * self.band[1])
+        if not low and high >= 100:
+            return ""
         if not low:
             return f"at most {max(high, 1)} in 100"
         return f"{low} to {high} in 100" if high < 100 else f"at least {min(low, 99)} in 100"

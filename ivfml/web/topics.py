@@ -1,4 +1,4 @@
-"""The counselling pages that the installed families give."""
+"""The counselling pages of the families that the consultation does not speak for, and their tables."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,8 +10,15 @@ from jinja2 import Template
 from ivfml.errors import PluginError
 from ivfml.families import catalogue
 from ivfml.families.entry import Topic
+from ivfml.models.model import Model
+from ivfml.operations.consulting.panel import FAMILIES
 from ivfml.reports.page import environment
-from ivfml.web import patient_report
+
+IN_THE_CONSULTATION = (
+    *("report", "before-treatment", "eggs", "embryos", "testing", "frozen-eggs", "this-retrieval", "next-cycle"),
+    *("this-transfer", "one-or-two", "euploid-transfer"),
+)
+"""Addresses that people have bookmarked."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,8 @@ class CounsellingPage:
 
 
 def pages() -> dict[str, CounsellingPage]:
-    """By the last part of their address: the report, and then the families' in the order of treatment."""
-    found = {
-        patient_report.TOPIC.path: CounsellingPage(False, dict.fromkeys(patient_report.FAMILIES, patient_report.TOPIC))
-    }
+    """By the last part of their address, in the order of treatment."""
+    found: dict[str, CounsellingPage] = {}
     for family in catalogue.names():
         with suppress(PluginError):
             for topic, shows_tables in _topics(family):
@@ -41,15 +46,16 @@ def pages() -> dict[str, CounsellingPage]:
 
 def _topics(family: str) -> Iterator[tuple[Topic, bool]]:
     entry = catalogue.entry(family)
-    yield entry.topic or Topic(family, entry.title, catalogue.family(family).question), False
+    if family not in FAMILIES:
+        yield entry.topic or Topic(family, entry.title, catalogue.family(family).question), False
     if entry.tables:
         yield entry.tables, True
 
 
-def template(family: str, topic: Topic) -> Template | str:
+def template(family: str, model: Model) -> Template | str:
     if own := catalogue.answer_template(family):
         return _compiled(own)
-    return "embryos.html" if topic.compares_embryos else "consultation.html"
+    return "count.html" if model.outcome.count else "consultation.html"
 
 
 @lru_cache

@@ -1,13 +1,12 @@
 """Singleton, twins or more, by egg age, stage and number of embryos. See docs/methods/transfer.md."""
 
-from ivfml.families.entry import ONE_EMBRYO_OR_TWO, Entry, Topic
+from ivfml.families.entry import Entry, Topic
 from ivfml.families.transfer.options import TransferOptions
 
 ENTRY = Entry(
     title="Transfer planning",
     order=50,
     options=TransferOptions,
-    topic=ONE_EMBRYO_OR_TWO,
     tables=Topic(
         path="transfer-table",
         title="Transfer table",

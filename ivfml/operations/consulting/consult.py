@@ -13,6 +13,7 @@ from ivfml.data.schema import Kind, Moment
 from ivfml.errors import UsageError
 from ivfml.families import catalogue
 from ivfml.models.answers import as_read
+from ivfml.models.inputs import DEFINING
 from ivfml.operations.champions.predicting import read_patients
 from ivfml.operations.champions.serving import NoChampionError
 from ivfml.operations.consulting import yields
@@ -24,7 +25,6 @@ from ivfml.operations.consulting.record import Record, Stored, each_patient, rea
 from ivfml.operations.consulting.retrievals import Retrievals
 from ivfml.operations.opening import OpenWorkspace
 
-WAITS = (6, 12, 24)
 MOST_PATIENTS, MOST_CYCLES, LONGEST_WAIT = 1000, 100, 120
 
 
@@ -63,7 +63,7 @@ def _outlook(hearing: Hearing, wait: float) -> Outlook:
     patient_id = record.rows["patient_id"].tolist()[-1]
     if problems := record.problems:
         return Outlook(patient_id=patient_id, problems=problems)
-    waits, stage = wait + np.array([0.0, *WAITS]), record.stage
+    waits, stage = wait + np.array([0.0, *yields.WAITS]), record.stage
     if stage is Stage.EMBRYOS:
         hand = Embryos(hearing, waits).in_hand()
     elif stage in (Stage.EGGS_COLLECTED, Stage.EGGS_FROZEN):
@@ -132,8 +132,10 @@ def _as_read(hearing: Hearing) -> dict[str, str]:
 
 
 def _could_be_told(hearing: Hearing, name: str) -> bool:
-    before = hearing.panel.columns[name].moment is Moment.BEFORE_TREATMENT
-    return before and name not in HISTORY and bool(hearing.record.rows.blank(name)[-1])
+    """A treatment that is not named was not given, so its blank leaves nothing open."""
+    column = hearing.panel.columns[name]
+    about_her = column.moment is Moment.BEFORE_TREATMENT and name not in (*HISTORY, *DEFINING, "donor_sperm")
+    return about_her and bool(hearing.record.rows.blank(name)[-1])
 
 
 def _rivals(hearing: Hearing) -> Iterator[str]:

@@ -58,6 +58,7 @@ class Embryos:
                 Turn(
                     embryo=self._labels[at],
                     fresh=self._is_fresh(at),
+                    row=None if self._is_fresh(at) else record.stored[at].retrieval,
                     as_next=Chance.of(*with_range(self._alone)[:, at]),
                     in_turn=Chance.of(*chances[turn, :, 0]) if turn < counted else None,
                     so_far=Chance.of(*so_far[turn, :, 0]) if turn < counted else None,

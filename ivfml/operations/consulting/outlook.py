@@ -53,6 +53,7 @@ class Turn(Frozen):
 
     embryo: str
     fresh: bool
+    row: int | None = Field(description="In the input: its retrieval, where that is given.")
     as_next: Chance | None = Field(description="At its transfer, if it went next.")
     in_turn: Chance | None = Field(description="At its transfer, if those before it fail.")
     so_far: Chance | None = Field(description="A baby from it or one before it, allowing for thawing.")
@@ -81,6 +82,7 @@ class Freezing(Frozen):
     eggs: int = Field(description="Mature eggs that are frozen.")
     baby: Chance
     retrievals: int | None = Field(description="Within so many, at least half of women like her have these eggs.")
+    later: list[Chance | None] = Field(description="A baby, if they are frozen 6, 12 and 24 months later.")
 
 
 class Factor(Frozen):
@@ -101,7 +103,7 @@ class Why(Frozen):
 class Problem(Frozen):
     """Something to correct in her record. There are no figures until it is."""
 
-    row: int | None = Field(description="In the input, from 0. None for her stored embryos.")
+    row: int | None = Field(description="In the input, from 0. None for stored embryos of no given retrieval.")
     field: str
     problem: str
     code: str

@@ -1,6 +1,7 @@
 """A clinic's champions, and what one consultation has learnt from asking them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -11,12 +12,13 @@ from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
 from ivfml.data.notices import Code, Notice
 from ivfml.data.schema import COLUMNS, Column
+from ivfml.errors import PluginError
 from ivfml.families import catalogue
 from ivfml.journey.model import Habits, Journey
 from ivfml.journey.predictor import JourneyAnswer
 from ivfml.models.answers import Answers
 from ivfml.operations.champions import serving
-from ivfml.operations.champions.serving import Champion
+from ivfml.operations.champions.serving import Champion, NoChampionError
 from ivfml.operations.consulting.outlook import Source
 from ivfml.operations.consulting.record import Record
 from ivfml.operations.opening import OpenWorkspace
@@ -35,14 +37,22 @@ class Panel:
     clinic: str
     champions: Mapping[str, Champion]
     prices: Prices | None = None
+    broken: Sequence[str] = ()
+    """The families whose champion needs a plug-in that is missing."""
 
     @classmethod
     def at(cls, workspace: OpenWorkspace, clinic: str) -> Self:
         serve = [family for family in FAMILIES if workspace.record.latest(clinic, family)[1]]
         if not serve:
             workspace.require(clinic)
-        champions = {family: serving.champion(workspace, clinic, family) for family in serve}
-        return cls(clinic, champions, practice_of(workspace.root, clinic).prices)
+        champions = {}
+        for family in serve:
+            with suppress(PluginError, NoChampionError):
+                champion = serving.champion(workspace, clinic, family)
+                catalogue.require(champion.model)
+                champions[family] = champion
+        broken = [family for family in serve if family not in champions]
+        return cls(clinic, champions, practice_of(workspace.root, clinic).prices, broken)
 
     @cached_property
     def extra_columns(self) -> list[Column]:

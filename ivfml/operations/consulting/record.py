@@ -54,7 +54,7 @@ def read_stored(text: str) -> list[Stored]:
             found = embryos(",".join(f"{each.lower().replace('ungraded', '')} {Fate.STORED}" for each in parts))
         except ValueError:
             raise UsageError(
-                "Her stored embryos cannot be read. Give their number, or their grades with commas between, such as "
+                "The embryos cannot be read. Give their number, or their grades with commas between, such as "
                 "4AB, D6 3BB, 4AA euploid."
             ) from None
     if len(found) > MOST_STORED:
@@ -155,10 +155,13 @@ class Record:
             return found
         if np.isnan(self.latest("age")):
             return [_problem(Notice.needed("age"), int(self.positions[-1]))]
+        if (self.rows["age"] > self.latest("age") + 1).any():
+            fault, row = "is higher than in a later cycle", int(self.positions[np.nanargmax(self.rows["age"])])
+            return [_problem(Notice.of_field(Code.CONTRADICTION, ("age",), fault, "Correct one of the two."), row)]
         if len(self.given) > (most := self._could_be_left):
             fault = f"{len(self.given)} are given, but her cycles can have left at most {most:.0f}"
             remedy = "Correct their number, or give the retrieval that made the others."
-            return [_problem(Notice.of_field(Code.CONTRADICTION, (STORED,), fault, remedy), None)]
+            return [_problem(Notice.of_field(Code.CONTRADICTION, (STORED,), fault, remedy), self.given[-1].retrieval)]
         return []
 
     @property
@@ -263,8 +266,11 @@ class Record:
             values = {
                 name: value for name, value in values.items() if self.columns[name].moment is not Moment.LABORATORY
             }
+        if not (self.finished or self.embryos_known):
+            values["endometrium_mm"] = self.latest("endometrium_mm")
         if stored.retrieval is not None:
-            values |= dict.fromkeys((*_OF_THE_EGGS, *_OF_HER_CHOICE))
+            laboratory = (name for name, each in self.columns.items() if each.moment is Moment.LABORATORY)
+            values |= dict.fromkeys((*_OF_THE_EGGS, *_OF_HER_CHOICE, *laboratory))
             values["source_cycle_id"] = str(self.positions.tolist().index(stored.retrieval))
         if test:
             values |= {"pgt": 1, "euploid_transferred": float(test == "euploid")}

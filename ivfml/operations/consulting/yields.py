@@ -4,11 +4,13 @@ import numpy as np
 
 from ivfml.data.cycles import Cycles
 from ivfml.data.outcome import count_mean, count_range
+from ivfml.journey.ageing import older
 from ivfml.journey.plans import retrievals_for
 from ivfml.operations.consulting.outlook import Chance, Count, Freezing
 from ivfml.operations.consulting.panel import Hearing, with_range
 from ivfml.operations.consulting.record import Variant, varied
 
+WAITS = (6, 12, 24)
 MATURE, YEARS_FROZEN, MOST_TO_FREEZE = 0.75, 3, 6
 _EGGS = (5, 10, 15, 20, 25, 30)
 _FAMILIES = {"eggs": "oocyte_yield", "embryos": "embryo_yield", "euploid": "euploid_yield"}
@@ -51,13 +53,16 @@ def freezing(hearing: Hearing, row: Cycles, eggs: Count | None) -> list[Freezing
     if family not in hearing.panel.champions:
         hearing.missing["freezing"] = hearing.unserved(family)
         return []
-    thawed = {"frozen_eggs": 1, "pgt": 0, "age": row["age"][0] + YEARS_FROZEN}
-    variants: list[Variant] = [(0, {**thawed, "eggs_thawed": number}) for number in _EGGS]
-    answers, found = hearing.ask(family, varied(row, variants)), []
-    if not answers.answered.all():
-        hearing.missing["freezing"] = hearing.reason(answers, int(answers.answered.argmin()))
-    for number, chance in zip(_EGGS, with_range(answers).T, strict=True):
-        if baby := Chance.of(*chance):
-            enough = retrievals_for(np.array(eggs.chances), MATURE, number, MOST_TO_FREEZE) >= 0.5 if eggs else []
-            found.append(Freezing(eggs=number, baby=baby, retrievals=np.argmax(enough) + 1 if any(enough) else None))
+    years = np.repeat([0, *WAITS], len(_EGGS)) / 12
+    variants: list[Variant] = [(0, {"pgt": 0, "eggs_thawed": number}) for number in _EGGS * (1 + len(WAITS))]
+    frozen = older(varied(row, variants), years).assign(frozen_eggs=np.ones(len(years)))
+    answers, found = hearing.ask(family, older(frozen, YEARS_FROZEN)), []
+    if not (answered := answers.answered[: len(_EGGS)]).all():
+        hearing.missing["freezing"] = hearing.reason(answers, int(answered.argmin()))
+    for number, chances in zip(_EGGS, with_range(answers).reshape(3, -1, len(_EGGS)).T, strict=True):
+        baby, *later = (Chance.of(*each) for each in chances)
+        if baby:
+            within = retrievals_for(np.array(eggs.chances), MATURE, number, MOST_TO_FREEZE) if eggs else []
+            usual = next((count for count, chance in enumerate(within, 1) if chance >= 0.5), None)
+            found.append(Freezing(eggs=number, baby=baby, retrievals=usual, later=later))
     return found
