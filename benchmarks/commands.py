@@ -27,7 +27,6 @@ from benchmarks.serving import serving
 from benchmarks.timing import REGISTER, ivfml, print_table
 from ivfml import Workspace
 from ivfml.simulate.clinic import Clinic, simulate
-from ivfml.web.topics import pages
 
 Exports = dict[str, tuple[Path, list[str]]]
 AS_OF = "2026-06-30"
@@ -158,13 +157,15 @@ def routes(root: Path, clinic: str, family: str) -> Iterator[tuple[str, object]]
         )
         yield "Page: a model's review", timed(f"{page}/models/{family}")
         yield "Page: its dossier", timed(f"{page}/models/{family}/versions/1/dossier")
-        for topic in pages():
-            form = client.get(f"{page}/counselling/{topic}").text
+        forms = {"": {"stage": "embryos", "r1-outcome": "none", "r1-stored": "4AA,4BB,3BC"}, "/ectopic": {}}
+        for path, more in forms.items():
+            form = client.get(f"{page}/counselling{path}").text
             if 'name="age"' in form:
                 csrf = html.unescape(re.findall(r'name="csrf_token"[^>]*value="([^"]+)"', form)[0])
-                yield f"Counselling: {topic}", timed(f"{page}/counselling/{topic}", data=PATIENT | {"csrf_token": csrf})
-            elif pages()[topic].shows_tables:
-                yield f"Counselling: {topic}", timed(f"{page}/counselling/{topic}")
+                sent = PATIENT | more | {"csrf_token": csrf}
+                took = timed(f"{page}/counselling{path}", data=sent, follow_redirects=True)
+                yield f"Counselling: {path[1:] or 'consultation'}", took
+        yield "Counselling: transfer-table", timed(f"{page}/counselling/transfer-table")
         yield "API: status", timed("/api/v1/status")
         yield "API: a model's inputs", timed(api)
         yield "API: one patient", timed(f"{api}/predict", json=PATIENT)

@@ -18,6 +18,13 @@ FORMAT_VERSION = 3
 _ADDED = ("withheld", "blanks", "on_network")
 _RATIO_MARGIN = 1.75
 _YOUNGEST_BAND, _SURELY_BANDED = 18, 28
+UNREAD: dict[str, object] = {
+    "survival": 0.95,
+    "survival_measured": False,
+    "failure_effect": None,
+    "usual_failures": {"fresh": 0.0, "frozen": 1.0},
+}
+"""The `later_transfers` of most models of format 2."""
 
 
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:

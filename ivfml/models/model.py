@@ -22,10 +22,9 @@ from ivfml.errors import UsageError
 from ivfml.frozen import Frozen
 from ivfml.models.answers import Answers, Basis, urgent_first
 from ivfml.models.blanks import Blanks
-from ivfml.models.formats import FORMAT_VERSION, migrate
+from ivfml.models.formats import FORMAT_VERSION, UNREAD, migrate
 from ivfml.models.guard import Examined, InputGuard
 from ivfml.models.inputs import Input, largest_factors
-from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.options import Options
 from ivfml.models.predictors.levelled import Level
 from ivfml.models.predictors.predictor import AnyPredictor, Predictor
@@ -71,8 +70,8 @@ class Model(Frozen):
     """The clinic's, which moves `predictor`. None for a model that follows no level."""
     on_network: bool = False
     """The evidence for it is mostly other clinics'."""
-    later_transfers: LaterTransfers = LaterTransfers()
-    """Only of use to a model of the number of babies from one transfer."""
+    later_transfers: dict[str, object] = UNREAD
+    """No answer reads it. Format 2 stored it, and so its fingerprints were taken of it."""
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:

@@ -25,7 +25,7 @@ def simulate(clinic: Clinic, seed: int = 0) -> History:
     for _ in range(_MOST_RETRIEVALS):
         cycles = patients | ages(patients)
         cycles |= retrieve(cycles, clinic, random) | {"_source": cycles["previous_cycles"]}
-        finished = _use_embryos(cycles, clinic, random, record)
+        finished = use_embryos(cycles, clinic, random, record)
         patients = _return_for_more(finished, carried, random)
     if clinic.egg_freezers:
         _freeze_eggs(clinic, random, record)
@@ -41,16 +41,16 @@ def _freeze_eggs(clinic: Clinic, random: np.random.Generator, record: list[Array
     cycles |= retrieve(cycles, clinic, random)
     cycles |= dict.fromkeys(("fertilized", "eight_cell_embryos", "blastocysts", "_embryos_left"), none)
     cycles = take(cycles | {"eggs_frozen": cycles["mature_oocytes"]}, cycles["mature_oocytes"] > 0)
-    _use_embryos(cycles, clinic, random, record)
+    use_embryos(cycles, clinic, random, record)
 
     back = take(cycles, random.random(len(cycles["age"])) < 0.5)
     once = np.ones(len(back["age"]), int)
     back |= thaw_eggs(back, random) | dict.fromkeys(("previous_cycles", "previous_retrievals", "_source"), once)
     later = back["cycle_date"] + random.integers(365, 5 * 365, len(once))
-    _use_embryos(back | {"cycle_date": later, "frozen_eggs": once > 0, "_freeze_all": once < 0}, clinic, random, record)
+    use_embryos(back | {"cycle_date": later, "frozen_eggs": once > 0, "_freeze_all": once < 0}, clinic, random, record)
 
 
-def _use_embryos(cycles: Arrays, clinic: Clinic, random: np.random.Generator, record: list[Arrays]) -> Arrays:
+def use_embryos(cycles: Arrays, clinic: Clinic, random: np.random.Generator, record: list[Arrays]) -> Arrays:
     """Record a retrieval's fresh and frozen cycles. Returns each patient as she stands after the last of them."""
     finished = []
     for turn in range(1 + _MOST_FROZEN_TRANSFERS):

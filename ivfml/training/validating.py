@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ivfml.data.outcome import BABIES
 from ivfml.errors import FitError
 from ivfml.families.cohort import Cohort
 from ivfml.families.control import age_control
@@ -15,7 +14,6 @@ from ivfml.families.journey import JOURNEY
 from ivfml.level.following import Followers
 from ivfml.models.blanks import Blanks, learn_blanks
 from ivfml.models.inputs import DEFINING, Input, describe_inputs
-from ivfml.models.later_transfers import LaterTransfers
 from ivfml.models.model import Model
 from ivfml.models.predictors.predictor import Predictor
 from ivfml.models.scope import RowCondition
@@ -28,7 +26,6 @@ from ivfml.promotion.verdict import Judgement
 from ivfml.training.as_known import as_validated
 from ivfml.training.fingerprints import fingerprint, window_uses
 from ivfml.training.groups import withheld
-from ivfml.training.later_transfers import learn_later_transfers
 from ivfml.training.report import Period
 from ivfml.training.scoring import follow_up_limit, safety_limits, score
 from ivfml.training.second_answer import later_input, with_second_answer
@@ -136,7 +133,6 @@ def freeze(cohort: Cohort, chosen: Trial, split: Split) -> Model:
         control=predictor_of((family.control if len(split.validation) else age_control()).fit(training)),
         trained_until=split.until.date(),
         validated_until=split.last.date(),
-        later_transfers=learn_later_transfers(training, predictor) if family.outcome == BABIES else LaterTransfers(),
     )
     return _widened(model, cohort, training) if cohort.validations and model.candidate == JOURNEY else model
 

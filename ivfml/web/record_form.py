@@ -277,6 +277,4 @@ def _donor_faults(values: Mapping[str, str]) -> dict[str, str]:
     donor, aged = values.get("donor_eggs") == "yes", bool(values.get("oocyte_age"))
     if donor == aged:
         return {}
-    return (
-        {"oocyte_age": NEEDED} if donor else {"donor_eggs": "A donor's age is given. Choose Yes, or remove that age."}
-    )
+    return {"oocyte_age": NEEDED} if donor else {"donor_eggs": "A donor's age is given. Choose Yes, or remove it."}

@@ -1,45 +1,24 @@
-"""The forms behind the answers that are on show.
+"""The form behind an answer, sealed in the answer's address.
 
-An answer to a POST cannot be gone back to, since the browser is told to store nothing. So a form is kept in this
-process's memory, for its author alone, and the answer has an address that says nothing of the patient.
+The browser is told to store nothing, so it cannot go back to the answer to a POST. It can to an address. That opens
+only for the same user in the same browser until she signs out, so a history or a proxy's log gives nothing away.
 """
 
-import secrets
-import threading
-import time
+import hmac
+import json
+import zlib
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
-from fastapi import Request, Response
+from cryptography.fernet import Fernet, InvalidToken
+from fastapi import HTTPException, Request, Response
 
-from ivfml.web.form_tokens import FIELD
-from ivfml.web.site import account, redirect
+from ivfml.web.form_tokens import FIELD, browser
+from ivfml.web.site import account, redirect, site
 
-HOURS_KEPT, MOST_KEPT = 12, 5000
-
-
-@dataclass(frozen=True)
-class Visits:
-    _kept: dict[tuple[str, str], tuple[float, Mapping[str, str]]] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def keep(self, author: str, typed: Mapping[str, str]) -> str:
-        key = secrets.token_urlsafe(16)
-        with self._lock:
-            self._kept[author, key] = time.time(), typed
-            self._forget()
-        return key
-
-    def get(self, author: str, key: str) -> Mapping[str, str] | None:
-        with self._lock:
-            self._forget()
-            return self._kept[author, key][1] if (author, key) in self._kept else None
-
-    def _forget(self) -> None:
-        for oldest in iter(lambda: next(iter(self._kept), None), None):
-            if len(self._kept) <= MOST_KEPT and self._kept[oldest][0] > time.time() - 3600 * HOURS_KEPT:
-                return
-            del self._kept[oldest]
+HOURS_VALID = 12
+_LONGEST = 4000
+"""Proxies refuse much longer addresses."""
 
 
 def typed_in(form: Mapping[str, object]) -> dict[str, str]:
@@ -47,14 +26,19 @@ def typed_in(form: Mapping[str, object]) -> dict[str, str]:
 
 
 def to_answer(request: Request, page: str, typed: Mapping[str, str]) -> Response:
-    return redirect(f"{page}?visit={request.app.state.visits.keep(_author(request), typed)}")
+    sealed = _seal(request).encrypt(zlib.compress(json.dumps(typed).encode())).decode()
+    if len(sealed) > _LONGEST:
+        raise HTTPException(413, "The form holds far more text than a patient's details take. Go back and shorten it.")
+    return redirect(f"{page}?visit={sealed}")
 
 
-def recalled(request: Request, visit: str) -> Mapping[str, str] | None:
-    visits: Visits = request.app.state.visits
-    return visits.get(_author(request), visit)
+def recalled(request: Request, visit: str) -> dict[str, str] | None:
+    try:
+        return dict(json.loads(zlib.decompress(_seal(request).decrypt(visit.encode(), 3600 * HOURS_VALID))))
+    except InvalidToken:
+        return None
 
 
-def _author(request: Request) -> str:
-    """With the clinic, whose units and columns a form is in."""
-    return f"{request.path_params['clinic']} {account(request).kind} {account(request).name}"
+def _seal(request: Request) -> Fernet:
+    whose = json.dumps(["visit", browser(request), account(request).name, request.path_params["clinic"]])
+    return Fernet(urlsafe_b64encode(hmac.digest(site(request).settings.secret.encode(), whose.encode(), "sha256")))

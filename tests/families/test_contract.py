@@ -22,6 +22,7 @@ from ivfml.journey.predictor import JourneyAnswer
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
+from ivfml.operations.consulting import panel
 from ivfml.promotion.policy import policy_for
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.as_known import as_validated
@@ -66,8 +67,8 @@ def new_patients():
     return patients_from(history().table().drop(columns=["pregnancy", "heartbeats", "live_births"])).cycles
 
 
-def test_its_package_gives_its_name_and_a_counselling_page(family):
-    assert catalogue.entry(family).topic
+def test_its_package_gives_its_name_and_it_is_counselled_from(family):
+    assert (family in panel.FAMILIES) != bool(catalogue.entry(family).topic)
     assert catalogue.family(family).name == family
 
 

@@ -70,7 +70,7 @@ def test_a_thaw_takes_the_age_of_its_eggs_from_the_cycles_that_froze_them():
 
 def test_the_forms_state_the_only_treatment_that_they_are_for():
     def stated(family):
-        return {each.name: each.only_choice for each in fields_of(trained(family).model, {}, compares_embryos=False)}
+        return {each.name: each.only_choice for each in fields_of(trained(family).model, {})}
 
     assert stated("euploid_yield")["pgt"] == stated("euploid_transfer")["euploid_transferred"] == "yes"
     assert stated("euploid_transfer")["embryos_transferred"] == "1"

@@ -139,14 +139,10 @@ def test_the_guide_s_family_and_candidate_are_promoted_and_served(packages, hist
         assert "First scan" in user.get("/").text
         dossier = user.get("/clinics/harbour/models/heartbeat/versions/1/dossier").text
         assert all(words in dossier for words in ("First scan", "a fetal heartbeat", "0.55"))
-        for family, topic, event in (
-            ("multi_cycle", "this-transfer", "live_birth"),
-            ("heartbeat", "first-scan", "heartbeat"),
-        ):
-            assert f'/counselling/{topic}"' in user.get("/clinics/harbour/counselling").text
-            chance = software.post(f"{MODELS}/{family}/predict", json=KNOWN).json()[f"p_{event}"]
-            page = user.submit(f"/clinics/harbour/counselling/{topic}", **KNOWN).text
-            assert f'data-event="{event}" data-chance="{chance}"' in page
+        assert '/counselling/first-scan"' in user.get("/clinics/harbour/counselling").text
+        chance = software.post(f"{MODELS}/heartbeat/predict", json=KNOWN).json()["p_heartbeat"]
+        page = user.submit("/clinics/harbour/counselling/first-scan", **KNOWN).text
+        assert f'data-event="heartbeat" data-chance="{chance}"' in page
         assert "see a heartbeat at the first scan" in page
         assert "does not always lead to a birth" in page
         donor = software.post(f"{MODELS}/heartbeat/predict", json=KNOWN | {"donor_eggs": True, "oocyte_age": 25})
@@ -177,9 +173,8 @@ def test_without_the_plug_in_its_models_say_so_and_nothing_else_suffers(packages
         assert user.get(f"/clinics/harbour/models/{family}/versions/1/dossier").is_success
     for path in ("/", "/history", "/reviews", "/clinics/harbour/models", "/clinics/harbour/counselling"):
         assert user.get(path).is_success
-    page = user.submit("/clinics/harbour/counselling/this-transfer", **KNOWN).text
-    assert ("data team" in page, "in 100" in page) == (True, False)
-    assert "in 100" in user.submit("/clinics/harbour/counselling/one-or-two", **KNOWN).text
+    page = user.submit("/clinics/harbour/counselling", age=34, stage="embryos", **{"r1-stored": "D5 4AA"}).text
+    assert ("data team" in page, "data-chance" in page) == (True, True)
 
     watched = {each.family: type(each) for each in monitoring.monitor(workspace)}
     assert watched == {"heartbeat": monitoring.Unwatched, "multi_cycle": monitoring.Unwatched} | {

@@ -124,9 +124,22 @@ def test_the_table_is_printed_at_a_clinic_with_a_column_of_its_own():
     assert 0.2 < rows_of(printed(trained), "transfer-table-fresh-blastocyst")[0]["Birth"] < 0.6
 
 
+def test_the_limit_on_multiples_goes_by_good_embryos(trained):
+    tables = printed(trained)
+    most = {row["Egg age"]: row["Fresh blastocyst"] for row in rows_of(tables, "most-embryos")}
+    pairs = [row for row in rows_of(tables, "transfer-table-fresh-blastocyst") if row["Embryos"] == 2 and row["Birth"]]
+    assert pairs
+    for row in pairs:
+        assert row["Multiples, if good embryos"] > row["Multiples"]
+        assert (most[row["Egg age"]] == "1") == (row["Multiples, if good embryos"] >= 0.2)
+    assert "not from a trial" in tables[0].note
+
+
 def test_thin_cells_say_so(trained):
     rows = rows_of(printed(trained), "transfer-table-fresh-blastocyst")
-    assert {(row["Transfers"] < 30, row["Birth"] is None, row["Remark"]) for row in rows} == {
+    assert {
+        (row["Transfers within 2 years of that age"] < 30, row["Birth"] is None, row["Remark"]) for row in rows
+    } == {
         (True, True, "Too little data"),
         (False, False, ""),
     }

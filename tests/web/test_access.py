@@ -122,7 +122,7 @@ def test_no_secret_is_stored(site):
 
 def test_markup_stays_text(site):
     user = site.user()
-    model, consultation = "/clinics/harbour/models/live_birth", "/clinics/harbour/counselling/this-retrieval"
+    model, consultation = "/clinics/harbour/models/live_birth", "/clinics/harbour/counselling"
     user.submit(f"{model}/approve", version=2, reason=MARKUP)
     assert reviews.history(site.workspace, "harbour", "live_birth")[-1].reason == MARKUP
     answers = [

@@ -1,32 +1,30 @@
 """What a doctor is asked, and what she and her patient are told."""
 
+import json
 import re
-from dataclasses import replace
 from html import unescape
 
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from ivfml import Workspace
+from ivfml.cli.app import app
 from ivfml.data.read.source import Source
 from ivfml.data.schema import GRADES
+from ivfml.families.scopes import CARRIER
 from ivfml.operations.champions import reviews, serving
 from ivfml.simulate.clinic import Clinic, simulate
-from ivfml.web.forms import fields_of, uses_usual_number
+from ivfml.web.topics import IN_THE_CONSULTATION
 from ivfml.workspace import changes
+from tests.web.conftest import Forms
 from tests.web.network import MODELS, PATIENT
 
 pytestmark = pytest.mark.xdist_group("web")
 
 HERE = "/clinics/harbour/counselling"
-PAGES = {
-    "pre_treatment": "before-treatment",
-    "oocyte_yield": "eggs",
-    "embryo_yield": "embryos",
-    "live_birth": "this-retrieval",
-    "next_cycle": "next-cycle",
-    "multi_cycle": "this-transfer",
-    "embryo_uterus": "one-or-two",
-    "ectopic": "ectopic",
-}
+HER = {"age": 36, "amh": 2.1, "afc": 12, "diagnosis": "tubal"}
+RETRIEVAL = {"r1-oocytes": 10, "r1-fresh": "4AA", "r1-embryo_day": 5, "r1-stored": "3BC, 4BB"}
 KNOWN = PATIENT | {"protocol": "antagonist", "icsi": "no", "pgt": "no", "donor_sperm": "no", "embryo2_grade": "3BB"}
 KNOWN |= dict.fromkeys(("previous_retrievals", "previous_failed_transfers", "previous_successful_transfers"), 0)
 KNOWN |= {"hcg14": 600, "hcg21": 7000}
@@ -47,67 +45,136 @@ def known(site, family):
     return {name: value for name, value in KNOWN.items() if name in names and name != GRADES[1]}
 
 
-def test_the_starred_fields_alone_give_a_number_in_plain_words(site):
+def sent(page):
+    """What a browser would send from the page's form, untouched."""
+    fields = Forms(re.sub(r'<input type="radio"(?![^>]*checked)[^>]*>', "", page.text)).found[-1][1]
+    for name, options in re.findall(r'<select[^>]* name="([^"]+)"(.*?)</select>', page.text, re.S):
+        if chosen := re.search(r'<option(?: value="([^"]*)")? selected>([^<]*)', options):
+            fields[name] = chosen[1] or chosen[2]
+    return fields
+
+
+def problems(page):
+    return dict(re.findall(r'id="p-([\w-]+)">([^<]*)', page.text))
+
+
+def asked(software, rows, **more):
+    return software.post("/api/v1/clinics/harbour/consult", json={"patients": rows, **more}).json()["results"][0]
+
+
+def test_age_alone_gives_figures_in_plain_words(site):
     user = site.user()
-    for topic in PAGES.values():
-        form = user.get(f"{HERE}/{topic}").text
-        starred = re.findall(r'name="(\w+)" required', form)
-        page = user.submit(f"{HERE}/{topic}", **{name: KNOWN[name] for name in starred})
-        assert chances(page), topic
-        assert not JARGON.search(text(page)), topic
-        assert re.search(r"results of treatment up to \w+ 20\d\d", text(page))
-        empty = user.submit(f"{HERE}/{topic}")
-        assert re.findall(r'id="p-(\w+)">This is needed', empty.text) == starred, "all are marked at once"
+    page = user.submit(HERE, age=35)
+    assert {"within_1", "within_2", "within_3"} <= chances(page).keys()
+    assert not JARGON.search(text(page))
+    assert re.search(r"Basis: this clinic's own results, for treatment up to \w+ 20\d\d", text(page))
+    assert problems(user.submit(HERE)) == {"age": "This is needed."}
 
 
-def test_the_page_of_embryos_answers_before_and_after_the_eggs_are_counted(site):
-    user, software, before = site.user(), site.software(), {"age": 34, "amh": 2.1, "afc": 14}
-    for patient, said in (
-        (before, "before the eggs are counted"),
-        (before | {"oocytes": 4}, "eggs that were collected"),
-    ):
-        page = text(user.submit(f"{HERE}/embryos", **patient))
-        found = software.post(f"{MODELS}/embryo_yield/predict", json=patient).json()
-        assert f"{found['embryos_p10']:.0f} to {found['embryos_p90']:.0f} usable embryos" in page
-        assert f"The average is {found['embryos_mean']:.1f}" in page
-        assert said in page
+def test_the_page_the_api_the_command_and_python_give_one_outlook(site, tmp_path, monkeypatch):
+    first = {"patient_id": "A", "cycle_date": "2026-01-10", "cycle_type": "fresh", "age": 35, "oocytes": 10}
+    first |= {"embryos_transferred": 1, "embryo_day": 5, "embryo1_grade": "4AA", "embryos_frozen": 2, "live_births": 0}
+    rows = [first, {"patient_id": "A", "cycle_type": "fresh", **HER}]
+    found = asked(site.software(), rows, embryos="3BC,4BB")
+    assert found["embryo_order"] == ["4BB", "3BC"]
+    page = site.user().submit(HERE, **HER | RETRIEVAL | {"stage": "embryos", "r1-age": 35, "r1-outcome": "none"})
+    steps = [found["p_from_embryos"], *found["p_within"]]
+    assert [chances(page)[f"within_{count}"] for count in range(4)] == pytest.approx(steps)
+
+    pd.DataFrame(rows).to_csv(tmp_path / "her.csv", index=False)
+    monkeypatch.chdir(site.root)
+    command = ["consult", "harbour", str(tmp_path / "her.csv"), "--embryos", "3BC,4BB"]
+    assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout) == {"results": [found]}
+    assert f"{found['p_from_embryos']:.0%}" in CliRunner().invoke(app, command).stdout
+    table = Workspace.open(site.root).consult("harbour", pd.DataFrame(rows), embryos=["3BC", "4BB"])
+    assert table.to_dict("records") == [found]
 
 
-def test_no_choice_can_only_be_refused_and_what_is_not_offered_is_still_refused(site):
+def test_each_failure_is_one_press_and_counts_once(site):
     user = site.user()
-    for family, topic in PAGES.items():
-        model = serving.champion(site.workspace, "harbour", family).model
-        for field in fields_of(model, {}, compares_embryos=False):
-            for choice in field.choices if field.name in ("cycle_type", "donor_eggs", "pgt", "carrier") else ():
-                egg_age = {"oocyte_age": 30} if choice in ("frozen", "yes") and field.name != "pgt" else {}
-                assert chances(user.submit(f"{HERE}/{topic}", **known(site, family) | {field.name: choice} | egg_age))
-    form = user.get(f"{HERE}/this-retrieval")
-    assert "Donor eggs: no" in text(form)
-    assert 'value="frozen"' not in form.text
-    assert not chances(user.submit(f"{HERE}/this-retrieval", **PATIENT | {"donor_eggs": "yes"}))
+    pages = [user.submit(HERE, **HER | RETRIEVAL | {"stage": "embryos"})]
+    for _ in range(3):
+        pages.append(user.post(HERE, data=sent(pages[-1]) | {"next-failed": "yes"}))
+    states = [tuple(sent(page).get(name) for name in ("stage", "r1-stored", "r1-failed")) for page in pages[1:]]
+    assert states == [("embryos", "3BC, 4BB", ""), ("embryos", "3BC", "1"), ("failure", "0", "2")]
+    assert chances(pages[1])["within_0"] > chances(pages[2])["within_0"]
+    assert chances(user.post(HERE, data=sent(pages[3]))) == chances(pages[3]) != {}
+    assert "number 2 at this clinic" in text(pages[3])
 
 
-def test_the_figure_and_its_range_are_those_of_the_api(site):
-    patient = known(site, "pre_treatment")
-    said = text(site.user().submit(f"{HERE}/before-treatment", **patient))
-    row = site.software().post(f"{MODELS}/pre_treatment/predict", json=patient).json()
-    figure, low, high = map(int, re.search(r"(\d+) in 100 patients.*?range: (\d+) to (\d+)", said).groups())
-    assert low <= figure <= high
-    assert [figure, low, high] == pytest.approx(
-        [100 * row[name] for name in ("p_live_birth", "live_birth_low", "live_birth_high")], abs=1
-    )
-    assert said.index(f"{figure} in 100") < said.index("With more than one retrieval")
+def test_a_retrieval_that_is_entered_is_never_dropped(site):
+    page = site.user().submit(HERE, **HER, stage="start", retrievals=0, **{"r1-oocytes": 3, "r2-oocytes": 2})
+    assert (sent(page)["stage"], sent(page)["retrievals"]) == ("failure", "2")
+    assert ("number 3 at this clinic" in text(page), "first" in text(page).split("assume")[1][:200]) == (True, False)
 
 
-def test_missing_later_figures_are_explained(site):
-    page = site.user().submit(f"{HERE}/before-treatment", **known(site, "pre_treatment") | {"previous_retrievals": 2})
-    assert list(chances(page)) == ["live_birth"]
-    assert "No figure within two retrievals" in text(page)
-    assert "beyond her third retrieval" in text(page)
+@pytest.mark.parametrize(
+    ("typed", "field"),
+    [
+        ({"r1-fertilized": 2, "r1-stored": 6, "r1-fresh": ""}, "r1-stored"),
+        ({"r1-embryos_frozen": 1}, "r1-stored"),
+        ({"r1-stored": "lots"}, "r1-stored"),
+        ({"r1-fertilized": 12}, "r1-fertilized"),
+        ({"r1-age": 44, "r1-outcome": "none"}, "r1-age"),
+        ({"r1-outcome": "fresh", "previous_births": 0}, "previous_births"),
+        ({"stage": "eggs", "r1-outcome": "none"}, "r1-outcome"),
+        ({"donor_eggs": "yes", "oocyte_age": 25}, "r1-donor_eggs"),
+        ({"r1-failed": "-1"}, "r1-failed"),
+        ({"bmi": 240}, "bmi"),
+    ],
+)
+def test_a_slip_is_marked_at_its_field_and_gives_no_figure(site, typed, field):
+    page = site.user().submit(HERE, **HER | RETRIEVAL | {"stage": "embryos"} | typed)
+    assert (page.status_code, list(problems(page)), chances(page)) == (422, [field], {})
+
+
+def test_a_value_far_likelier_in_the_other_unit_is_asked_about(site):
+    user = site.user()
+    for amh, unit in (("18", "ng/mL"), ("1,2", "pmol/L")):
+        typed = HER | {"amh": amh, "amh-unit": unit}
+        assert list(problems(user.submit(HERE, **typed))) == ["amh"]
+        assert chances(user.submit(HERE, **typed, **{"amh-sure": f"{amh} {unit}"}))
+    assert problems(user.submit(HERE, **HER | {"amh": 28, "amh-sure": "18 ng/mL"})), "another value is asked again"
+
+
+def test_an_answer_s_address_opens_for_its_author_alone(site):
+    ann, bea = site.user(), site.user("bea")
+    page = ann.submit(HERE, age=34.25)
+    assert chances(ann.get(page.url)) == chances(page) != {}
+    assert "34.25" not in str(page.url) + bea.get(page.url).text
+    ann.submit("/sign-out")
+    ann.enter(site.accounts.invite_again("ann"))
+    assert "34.25" not in ann.get(page.url).text
+
+
+def test_old_addresses_lead_to_the_consultation(site):
+    user = site.user()
+    assert {user.get(f"{HERE}/{path}").url.path for path in IN_THE_CONSULTATION} == {HERE}
+    stale = user.submit(f"{HERE}/next-cycle", **KNOWN)
+    assert (sent(stale)["age"], chances(stale)) == ("34.25", {}), "her earlier cycles would be lost"
+    assert user.get(f"{HERE}/nothing").status_code == 404
+
+
+def test_the_clinic_s_name_logo_and_prices_are_its_settings(site):
+    user, params = site.user(), site.root / "params.yaml"
+    (site.root / "logo.svg").write_text("<svg/>")
+    prices = "prices: {currency: EUR, retrieval: 6000, frozen_transfer: 1000}"
+    params.write_text(f"clinics: {{harbour: {{name: Harbour <IVF>, logo: logo.svg, {prices}}}}}")
+    page = user.submit(HERE, age=35)
+    assert all(each in page.text for each in ("Harbour &lt;IVF&gt;", "data:image/svg+xml;base64,PHN2Zy8+", "(EUR)"))
+    params.write_text("clinics: {harbour: {logo: ../logo.svg}}")
+    faulty = user.submit(HERE, age=35)
+    assert (chances(faulty), "settings cannot be read" in faulty.text) == (chances(page), True)
+
+
+def test_a_carrier_is_refused_in_whole_words(site):
+    page = site.user().submit(HERE, age=35, carrier="yes")
+    assert (chances(page), "do not cover this case (gestational carrier)" in text(page)) == ({}, True)
+    assert CARRIER.notice.words({"carrier": "Gestational carrier"}) == "Gestational carrier"
 
 
 def test_a_unit_is_chosen_or_typed_and_the_choice_starts_at_the_clinic_s(site):
-    user, path, patient = site.user(), f"{HERE}/before-treatment", known(site, "pre_treatment")
+    user, path, patient = site.user(), HERE, HER
 
     def units():
         return re.findall(
@@ -142,20 +209,6 @@ def test_a_number_with_a_comma_is_shown_as_read_or_refused_with_what_to_type(sit
     assert "does not mean that the risk is low" in text(doubtful)
 
 
-@pytest.mark.parametrize("family", ["transfer", "embryo_uterus"])
-def test_one_or_two_asks_and_claims_only_what_its_model_does(site, family, monkeypatch):
-    whole = serving.champion(site.workspace, "harbour", family)
-    # The control knows only the age of the eggs.
-    model = whole.model.model_copy(update={"predictor": whole.model.control}) if family == "transfer" else whole.model
-    monkeypatch.setattr(serving, "champion", lambda *_: replace(whole, model=model))
-    page = site.user().submit(f"{HERE}/one-or-two", **known(site, family))
-    uses = family == "embryo_uterus"
-    assert uses_usual_number(model) == uses
-    assert chances(page)
-    assert ("usually advise for her" in text(page), "outlook fixed" in text(page)) == (uses, uses)
-    assert ("twins may be higher than shown" in text(page)) != uses
-
-
 def test_the_transfer_table_is_the_champion_s_and_agrees_with_a_consultation(site):
     user = site.user()
     patient = {"cycle_type": "fresh", "age": 37.5, "embryo_day": 5, "embryos_transferred": 1}
@@ -170,8 +223,8 @@ def test_the_transfer_table_is_the_champion_s_and_agrees_with_a_consultation(sit
 
 def test_a_missing_model_is_explained_in_a_doctor_s_words(site):
     user = site.user()
-    for topic in PAGES.values():
-        said = text(user.get(f"/clinics/meadow/counselling/{topic}"))
+    for topic in ("", "/ectopic"):
+        said = text(user.get(f"/clinics/meadow/counselling{topic}"))
         assert "There are no figures for meadow" in said
         assert re.search("too few|records lack", said)
         assert not JARGON.search(said)

@@ -66,7 +66,7 @@ def test_an_old_page_cannot_bring_back_what_a_colleague_has_rejected(site, ann, 
     assert site.workspace.record.champion(*MODEL) == 1
 
     assert "This version serves" in ann.press(refused, "approve", override="on", **WHY).text
-    assert "The audit" in ann.get("/clinics/harbour/counselling/this-retrieval").text
+    assert "The audit" in ann.get("/clinics/harbour/counselling").text
 
 
 def test_a_stale_withdrawal_rejection_or_rollback_is_refused(site, ann, bob):

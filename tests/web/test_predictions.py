@@ -3,7 +3,6 @@ import io
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,16 +22,16 @@ from tests.web.network import MODELS, PATIENT
 pytestmark = pytest.mark.xdist_group("web")
 
 PREDICT = f"{MODELS}/transfer/predict"
-PAGES = {
-    "pre_treatment": "before-treatment",
-    "embryo_yield": "embryos",
-    "live_birth": "this-retrieval",
-    "multi_cycle": "this-transfer",
-    "transfer": "one-or-two",
-    "embryo_uterus": "one-or-two",
-    "next_cycle": "next-cycle",
-    "ectopic": "ectopic",
-}
+FAMILIES = (
+    "pre_treatment",
+    "embryo_yield",
+    "live_birth",
+    "multi_cycle",
+    "transfer",
+    "embryo_uterus",
+    "next_cycle",
+    "ectopic",
+)
 
 
 def chances(page):
@@ -46,14 +45,11 @@ def inputs(site, family):
     return {name: value for name, value in PATIENT.items() if name in names}
 
 
-@pytest.mark.parametrize("family", PAGES)
-def test_page_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
     import mlflow
 
-    if family == "transfer":
-        reviews.reject(site.workspace, "harbour", "embryo_uterus", 1, actor="ann", reason="Withdrawn")
     patient = inputs(site, family)
-    page = chances(site.user().submit(f"/clinics/harbour/counselling/{PAGES[family]}", **patient))
     software = site.software()
     single = software.post(f"{MODELS}/{family}/predict", json=patient).json()
     (batched,) = software.post(f"{MODELS}/{family}/predict-batch", json={"patients": [patient]}).json()["predictions"]
@@ -66,29 +62,30 @@ def test_page_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", site.workspace.mlflow.uri)
     loaded = mlflow.pyfunc.load_model(f"models:/harbour.{family}@champion").predict(pd.DataFrame([patient]))
 
-    assert page
-    for name, chance in (each for each in page.items() if "in_turn" not in each[0]):
+    given = {name: chance for name, chance in single.items() if name.startswith("p_")}
+    assert given
+    for name, chance in given.items():
         assert 0 < chance < 1
-        assert [single[name], batched[name], printed[name][0], loaded[name][0]] == pytest.approx(
-            [chance] * 4, abs=1e-12
-        )
+        assert [batched[name], printed[name][0], loaded[name][0]] == pytest.approx([chance] * 3, abs=1e-12)
 
 
-def test_a_second_embryo_is_a_what_if_for_the_same_prognosis(site):
-    from ivfml.data.patients import patients_from
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_required_inputs_alone_give_a_number(site, family):
+    software, known = site.software(), PATIENT | {"oocyte_age": PATIENT["age"], "previous_retrievals": 0}
+    required = [
+        each["column"]["name"] for each in software.get(f"{MODELS}/{family}").json()["inputs"] if each["required"]
+    ]
+    patient = {name: known.get(name, 0) for name in required}
+    assert software.post(f"{MODELS}/{family}/predict", json=patient).json()["reason"] == ""
 
-    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT)
-    one, two = map(float, re.findall(r'data-event="multiple" data-chance="([^"]+)"', page.text))
-    model = serving.champion(site.workspace, "harbour", "embryo_uterus").model
-    assert two == model.what_if(patients_from([PATIENT]).cycles, 2)["p_multiple"][0] > 5 * one
-    assert "not the result of a trial" in page.text
 
-
-def test_one_or_two_falls_back_on_the_model_without_grades(site):
-    reviews.reject(site.workspace, "harbour", "embryo_uterus", 1, actor="ann", reason="Withdrawn")
-    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT)
-    assert "Transfer planning, version 1" in page.text
-    assert chances(page)
+def test_a_unit_in_a_field_s_name_is_read_and_ids_come_back(site):
+    software, path, her = site.software(), f"{MODELS}/oocyte_yield/predict", {"cycle_type": "fresh", "age": 36}
+    named = software.post(path, json=her | {"amh (pmol/L)": 18, "patient_id": "007"}).json()
+    assert named["oocytes_mean"] == software.post(path, json=her | {"amh": "18 pmol/L"}).json()["oocytes_mean"]
+    assert (named["patient_id"], "cycle_id" in named) == ("007", False)
+    twice = software.post(f"{path}-batch", json={"patients": [her | {"amh": 2}, her | {"amh (pmol/L)": 18}]})
+    assert twice.status_code == 422
 
 
 def test_without_a_champion_there_is_a_reason_and_no_number(site):
@@ -125,33 +122,6 @@ def test_a_plateau_of_hcg_leads_with_the_scan(site):
     page = site.user().submit("/clinics/harbour/counselling/ectopic", **PATIENT | {"hcg14": 3000, "hcg21": 2500})
     assert re.search(r'callout fail" role="alert">\s*<h2>[^<]*scan at once</h2>', page.text)
     assert not chances(page)
-
-
-def test_too_many_blanks_marks_the_starred_fields_that_are_blank(site):
-    model = serving.champion(site.workspace, "harbour", "multi_cycle").model
-    least = {each.column.name: PATIENT[each.column.name] for each in model.inputs if each.required}
-    page = site.user().submit("/clinics/harbour/counselling/this-transfer", **least)
-    assert (page.status_code, "This is needed." in page.text) == (422, True)
-    assert not chances(page)
-
-
-@pytest.mark.parametrize("usual", [0, 7])
-def test_a_usual_number_that_training_never_saw_gives_no_comparison(site, usual):
-    page = site.user().submit("/clinics/harbour/counselling/one-or-two", **PATIENT | {"embryos_transferred": usual})
-    assert "is no number for this patient" in page.text
-    assert not chances(page)
-
-
-def test_a_model_of_the_fresh_transfer_does_not_claim_the_frozen_ones(site, monkeypatch):
-    user, path = site.user(), "/clinics/harbour/counselling/this-retrieval"
-    assert "retrieval, frozen transfers included." in user.submit(path, **PATIENT).text
-    whole = serving.champion(site.workspace, "harbour", "live_birth")
-    narrowed = replace(whole, model=whole.model.model_copy(update={"caveat": "Only the fresh transfer counts"}))
-    monkeypatch.setattr(serving, "champion", lambda *_: narrowed)
-    page = user.submit(path, **PATIENT).text
-    assert "have a baby from the fresh transfer." in page
-    assert "Only the fresh transfer counts." in page
-    assert "from this egg retrieval" not in page
 
 
 def test_an_earlier_row_gives_its_births_and_needs_no_other_input(site):
@@ -293,4 +263,5 @@ def test_the_range_is_the_validation_band_widened_to_hold_the_figure(site):
     low, high = band.around(chances)
     assert low == pytest.approx(np.minimum([*curve.low, curve.low[-1]], chances))
     assert high == pytest.approx(np.maximum([*curve.high, 1], chances))
+    assert Frequency(0.35, (0.001, 0.999)).range == ""
     assert Frequency(0.35, (0.319, 0.381)).range == "31 to 39 in 100"

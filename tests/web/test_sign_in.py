@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("web")
 PASSWORD = "three plain words"
 ANN = {"name": "ann", "password": PASSWORD}
 MODEL = "/clinics/harbour/models/live_birth"
-CONSULTATION = "/clinics/harbour/counselling/this-retrieval"
+CONSULTATION = "/clinics/harbour/counselling"
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.web.network import MODELS, PATIENT
 
 pytestmark = pytest.mark.xdist_group("web")
 
-PAGES = {"pre_treatment": "before-treatment", "multi_cycle": "this-transfer", "ectopic": "ectopic"}
+FAMILIES = ("pre_treatment", "multi_cycle", "ectopic")
 # A unit, and how many of it make one native unit.
 UNITS = {
     "age": {"years": 1, "yrs": 1},
@@ -64,7 +64,7 @@ def comparable(answer):
     }
 
 
-@pytest.mark.parametrize("family", PAGES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_five_ways_in_give_the_same_numbers_and_reasons(site, family, tmp_path, monkeypatch):
     import mlflow
 
@@ -106,7 +106,9 @@ def test_five_ways_in_give_the_same_numbers_and_reasons(site, family, tmp_path, 
         else:
             assert comparable(response.json()) == pytest.approx(expected)
 
-        page = html.unescape(user.submit(f"/clinics/harbour/counselling/{PAGES[family]}", **spelt()).text)
+        if family != "ectopic":
+            return
+        page = html.unescape(user.submit("/clinics/harbour/counselling/ectopic", **spelt()).text)
         shown = {
             f"p_{name}": float(chance) for name, chance in re.findall(r'data-event="(\w+)" data-chance="([^"]+)"', page)
         }

@@ -12,7 +12,7 @@ from ivfml.data.patients import Patients, judged
 from ivfml.data.schema import Kind, Moment
 from ivfml.errors import UsageError
 from ivfml.families import catalogue
-from ivfml.models.answers import as_read
+from ivfml.models.answers import Basis, as_read
 from ivfml.models.inputs import DEFINING
 from ivfml.operations.champions.predicting import read_patients
 from ivfml.operations.champions.serving import NoChampionError
@@ -92,7 +92,7 @@ def _outlook(hearing: Hearing, wait: float) -> Outlook:
         p_from_embryos=from_hand.p if from_hand else None,
         embryo_order=hand.order,
         p_within=[within.get(count) for count in (1, 2, 3)],
-        basis=max((each.basis for each in sources), key="network".__eq__, default=None),
+        basis=max((each.basis for each in sources), key=Basis.NETWORK.__eq__, default=None),
         steps=steps,
         next_retrieval=further.next_alone,
         counts=counts,

@@ -6,6 +6,7 @@ import numpy as np
 
 from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
+from ivfml.data.linkage import LAST_GROWTH, LAST_YIELD
 from ivfml.data.schema import Moment
 from ivfml.journey.chain import Retrieval
 from ivfml.journey.plans import Effort
@@ -63,7 +64,7 @@ def from_eggs(hearing: Hearing, waits: Floats) -> InHand:
     course, failed = retrieval.course, retrieval.after_failing(0).facts.rows
     if not thawed:
         baby = np.array([course.birth, *around(course.birth, np.sqrt(course.variance()))])
-    shown = ("previous_failed_transfers", *(() if thawed else ("previous_oocytes", "previous_embryos")))
+    shown = ("previous_failed_transfers", *(() if thawed else (*LAST_YIELD, *LAST_GROWTH)))
     effort = Effort.of_retrieval(course, journey.habits.months_between_transfers, 0.0, done=not thawed)
     after = after.assign(**{name: failed[name] for name in shown})
     return InHand(baby[:, each_wait], after, effort=effort.take(each_wait))

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from ivfml.frozen import Frozen
+from ivfml.models.answers import Basis
 
 
 class Stage(StrEnum):
@@ -114,7 +115,7 @@ class Source(Frozen):
     family: str
     version: int
     candidate: str
-    basis: str
+    basis: Basis
     outcomes_until: date
     override: str
 
@@ -127,7 +128,7 @@ class Outlook(Frozen):
     p_within: list[float | None] = Field(
         [None, None, None], description="A baby from those, or within one, two and three further retrievals."
     )
-    basis: str | None = Field(None, description="`network` if any figure rests mostly on other clinics' evidence.")
+    basis: Basis | None = Field(None, description="`network` if any figure rests mostly on other clinics' evidence.")
     steps: list[Step] = []
     next_retrieval: Chance | None = Field(None, description="From it alone, if what she has gives no baby.")
     this_retrieval: Chance | None = Field(None, description="Within a year, as patients here use their embryos.")

@@ -130,7 +130,7 @@ class Hearing:
                 family=family,
                 version=each.version,
                 candidate=each.model.candidate,
-                basis="clinic",
+                basis=each.model.basis,
                 outcomes_until=each.model.learnt_until,
                 override=each.override,
             )

@@ -14,7 +14,7 @@ from ivfml.data import grades
 from ivfml.data.cycles import Cycles
 from ivfml.data.doubts import Doubt
 from ivfml.data.embryo_list import Embryo, Fate, embryos
-from ivfml.data.linkage import HISTORY, LAST_YIELD, RETRIEVAL, cycle_order, link_patients, only_froze_eggs
+from ivfml.data.linkage import HISTORY, LAST_GROWTH, LAST_YIELD, RETRIEVAL, cycle_order, link_patients, only_froze_eggs
 from ivfml.data.notices import Code, Notice, Severity
 from ivfml.data.patients import Patients
 from ivfml.data.read.cells import TEXT
@@ -200,7 +200,8 @@ class Record:
         # The new rows share a day, so none is another's history.
         days = np.minimum(np.arange(len(variants)), len(past)).astype("M8[D]").astype("M8[us]")
         her = pa.array(["her"] * len(variants), TEXT)
-        linked = link_patients(varied(rows, variants).assign(patient_id=her, cycle_date=days))
+        unknown = dict.fromkeys(LAST_GROWTH, np.full(len(variants), np.nan))
+        linked = link_patients(varied(rows, variants).assign(patient_id=her, cycle_date=days, **unknown))
         return linked.take(slice(len(past), None))
 
     @cached_property

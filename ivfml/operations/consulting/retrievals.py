@@ -7,7 +7,7 @@ import numpy as np
 
 from ivfml.arrays import Floats, Mask
 from ivfml.data.cycles import Cycles
-from ivfml.data.linkage import LAST_YIELD
+from ivfml.data.linkage import LAST_GROWTH, LAST_YIELD
 from ivfml.data.schema import Moment
 from ivfml.families.pre_treatment.fit import ATTEMPT, RETRIEVALS
 from ivfml.families.pre_treatment.options import PreTreatmentOptions
@@ -118,7 +118,7 @@ class Retrievals:
     def _choices(self) -> dict[str, Values]:
         if self.hand.next_retrieval["donor_eggs"][0] == 1:
             return {"untested": {"pgt": 0}, "tested": {"pgt": 1}}
-        donor = {"donor_eggs": 1, "oocyte_age": DONOR_AGE, "pgt": 0, **dict.fromkeys(LAST_YIELD)}
+        donor = {"donor_eggs": 1, "oocyte_age": DONOR_AGE, "pgt": 0, **dict.fromkeys((*LAST_YIELD, *LAST_GROWTH))}
         return {"untested": {"pgt": 0}, "tested": {"pgt": 1}, "donor": donor}
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
-from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, HISTORY, LAST_YIELD, TURN, USABLE
+from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, HISTORY, LAST_GROWTH, LAST_YIELD, TURN, USABLE
 from ivfml.data.schema import COLUMNS, GRADES, Column, Moment
 from ivfml.operations.consulting.outlook import Factor, Why
 from ivfml.operations.consulting.record import Values
@@ -20,7 +20,7 @@ _GROUPS = {
     "bmi": ("Your weight for your height", ("bmi",)),
     "births": ("Your earlier pregnancies and births, or having had none", ("previous_pregnancies", "previous_births")),
     "partner": ("Your partner's age", ("partner_age",)),
-    "history": ("How your earlier treatment went", (*HISTORY, *LAST_YIELD, EARLIER_EMBRYOS, TURN)),
+    "history": ("How your earlier treatment went", (*HISTORY, *LAST_YIELD, *LAST_GROWTH, EARLIER_EMBRYOS, TURN)),
     "laboratory": ("How the eggs of that retrieval developed", (*_LABORATORY, USABLE, FRESH_DAY, FRESH_GRADE)),
     "embryo": ("The embryo's day and grade", ("embryo_day", *GRADES)),
     "lining": ("The lining of your womb", ("endometrium_mm",)),
