@@ -254,6 +254,6 @@ def test_a_rival_gives_its_own_figure_and_nothing_is_summed_beyond_it():
 
 
 def test_a_rival_s_count_is_left_out_where_it_contradicts_the_rest():
-    poor = HER | {"amh": 0.3, "afc": 3, "age": 30}
+    poor = HER | {"amh": 0.3, "afc": 3, "age": 30, "previous_retrievals": 1, "previous_oocytes": 1}
     found = outlook([poor], panel=changed(rivals=("embryo_yield",)))
     assert (list(found.counts), "disagrees" in found.missing["embryos"]) == (["eggs"], True)
