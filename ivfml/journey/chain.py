@@ -163,7 +163,7 @@ def from_embryos(journey: Journey, facts: Facts) -> Course:
             _by_each_transfer(tried, births) ** 2 * each + of_cohort + (_MISFIT * birth * (1 - birth)) ** 2
         )
 
-    return Course(tried, births, lost, made, variance)
+    return Course(tried, births, lost, flag(fresh > 0), variance)
 
 
 def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Floats]:

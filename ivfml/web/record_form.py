@@ -221,6 +221,8 @@ class RecordForm:
         age = values.get("age", her["age"])
         row: dict[str, object] = dict(her) if under_way else {"live_births": int(outcome == "fresh")}
         row |= {name: values.get(name) for name in (*_LABORATORY, *_PLANNED, "embryo_day")}
+        if under_way and not (counting or frozen or values.keys() & _LABORATORY.keys() or fresh[0].embryo.grade):
+            found.problems[fields["embryos_frozen"].name] = "Give their number, or 0."
         if under_way and "age" in values and values["age"] != her["age"]:
             found.problems[fields["age"].name] = "This retrieval is under way, so leave its age blank."
         row |= {"age": age, "embryos_frozen": frozen, **_transfer(fresh[:MAX_EMBRYOS])}

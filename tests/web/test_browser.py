@@ -266,7 +266,7 @@ def test_a_consultation_by_keyboard_alone(page):
         if page.locator(":focus").inner_text() == "Show the chances":
             break
     page.keyboard.press("Enter")
-    expect(page.locator("#answer")).to_contain_text("Follow-up")
+    expect(page.locator("#answer")).to_contain_text("have an ectopic pregnancy")
 
 
 def overflow(page, width, text="100%"):

@@ -32,7 +32,7 @@ SLIPS = [
     {"age": 55},
     {"age": 43, "oocyte_age": 30},
     {"age": "old"},
-    {"amh": 60},
+    {"amh": 0.01},
     {"amh": "10 mg/dL"},
     {"fertilized": 1, "blastocysts": 6},
     {"hcg21": "4,000"},

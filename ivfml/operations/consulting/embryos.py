@@ -119,7 +119,7 @@ class Embryos:
         """A fresh transfer comes first. Where the model cannot tell two embryos apart, the better grade does."""
         chances = np.nan_to_num(with_range(self._alone)[0], nan=-1) if self._family else np.zeros(len(self._rows))
         looks = np.nan_to_num(self._rows.coded(GRADES[0], grades.score))
-        return sorted(self._labels, key=lambda at: (not self._is_fresh(at), -round(chances[at], 9), -looks[at]))
+        return sorted(self._labels, key=lambda at: (not self._is_fresh(at), -round(float(chances[at]), 9), -looks[at]))
 
     def _failed(self, at: int, turn: int) -> Values:
         """After the turns before this one. Her next rows already count a fresh transfer."""

@@ -40,7 +40,7 @@ class Stored(NamedTuple):
     @property
     def label(self) -> str:
         day, grade, test, _ = self.embryo
-        return " ".join(filter(None, (day and f"D{day}", grade or "ungraded", test)))
+        return " ".join(filter(None, (f"D{day}" if day else "", grade or "ungraded", test)))
 
 
 def read_stored(text: str) -> list[Stored]:
@@ -111,7 +111,7 @@ class Record:
         """Whether her latest row is a retrieval under way, with its embryos counted."""
         counted = self.latest("embryos_transferred") > 0 or self.latest("embryos_frozen") > 0
         # A planned row may say how many she means to transfer. That does not say that it began.
-        begun = any(self.latest(name) >= 0 for name in ("oocytes", "fertilized", "embryos_frozen", "embryo_day"))
+        begun = any(self.latest(name) >= 0 for name in ("oocytes", "fertilized", "embryos_frozen"))
         return counted and (begun or self._grade(0) is not None) and not (self.finished or self._frozen[-1])
 
     @cached_property

@@ -190,7 +190,7 @@ class Retrievals:
         )
         if (rows := rows & panel.champions[LATER].model.gives_number(failed)).any():
             self.hearing.rests_on(LATER)
-        return rows
+        return np.asarray(rows)
 
     @cached_property
     def _efforts(self) -> list[Effort]:

@@ -62,7 +62,7 @@ def freezing(hearing: Hearing, row: Cycles, eggs: Count | None) -> list[Freezing
     for number, chances in zip(_EGGS, with_range(answers).reshape(3, -1, len(_EGGS)).T, strict=True):
         baby, *later = (Chance.of(*each) for each in chances)
         if baby:
-            within = retrievals_for(np.array(eggs.chances), MATURE, number, MOST_TO_FREEZE) if eggs else []
+            within = retrievals_for(np.array(eggs.chances), MATURE, number, MOST_TO_FREEZE) if eggs else np.empty(0)
             usual = next((count for count, chance in enumerate(within, 1) if chance >= 0.5), None)
             found.append(Freezing(eggs=number, baby=baby, retrievals=usual, later=later))
     return found
