@@ -30,6 +30,7 @@ class Cycles:
     ) -> None:
         self._length, self._names, self._fetch, self._index = length, names, fetch, index
         self._known: dict[Hashable, Any] = {}
+        self._coded: dict[str, Coded] = {}
 
     @staticmethod
     def of(rows: "Rows") -> "Cycles":
@@ -75,7 +76,7 @@ class Cycles:
 
     def counts(self, name: str) -> dict[str, int]:
         """How many rows have each text."""
-        positions, texts = self._texts(name)
+        positions, texts = _coded(self[name])
         counts = zip(texts, np.bincount(positions, minlength=len(texts)).tolist(), strict=True)
         return {text: count for text, count in counts if text is not None}
 
@@ -92,6 +93,7 @@ class Cycles:
     def assign(self, **columns: Array) -> "Cycles":
         cycles = Cycles(self._length, {**self._names, **dict.fromkeys(columns)}, self.__getitem__, self._index)
         cycles._known.update(columns.items())
+        cycles._coded = {name: coded for name, coded in self._coded.copy().items() if name not in columns}
         return cycles
 
     def take(self, rows: Mask | Integers | slice) -> "Cycles":
@@ -100,8 +102,13 @@ class Cycles:
         at: Any = np.flatnonzero(rows) if isinstance(rows, np.ndarray) and rows.dtype == bool else rows
         if isinstance(at, slice):
             length = len(range(self._length)[at])
-            return Cycles(length, self._names, lambda name: self[name][at], lambda: self._index()[at])
-        return Cycles(len(at), self._names, lambda name: self[name].take(at), lambda: self._index()[at])
+            taken = Cycles(length, self._names, lambda name: self[name][at], lambda: self._index()[at])
+        else:
+            taken = Cycles(len(at), self._names, lambda name: self[name].take(at), lambda: self._index()[at])
+        for name, (positions, texts) in self._coded.copy().items():
+            if len(texts) <= len(taken):
+                taken._coded[name] = Coded(positions[at], texts)
+        return taken
 
     def followed_by(self, other: "Cycles") -> "Cycles":
         def fetch(name: str) -> Array:
@@ -112,7 +119,8 @@ class Cycles:
         return Cycles(length, self._names, fetch, lambda: pd.RangeIndex(length))
 
     def _texts(self, name: str) -> Coded:
-        return self.remembered(("texts", name), lambda: _coded(self[name]))
+        """Rows that were taken from others keep their coding, so it may have texts that none of them has."""
+        return self._coded.get(name) or self._coded.setdefault(name, _coded(self[name]))
 
     @property
     def index(self) -> pd.Index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,15 +35,25 @@ class Facts:
     embryo: str = GRADES[0]
     """The column of the embryo in question."""
     given: Mapping[str, Floats] = field(default_factory=dict)
-    _known: dict[str, Floats] = field(default_factory=dict, init=False)
+    _asked: list[str] = field(default_factory=list, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, name: str) -> Floats:
-        if name not in self._known:
-            self._known[name] = self.given[name] if name in self.given else FACTS[name].compute(self)
-        return self._known[name]
+        """Worked out once for these rows at this moment, unless it rests on a fact that is given."""
+        if name in self.given:
+            self._asked.append(name)
+            return self.given[name]
+        if (known := self._known.get(name)) and self.given.keys().isdisjoint(known[1]):
+            self._asked.extend(known[1])
+            return known[0]
+        start = len(self._asked)
+        values = FACTS[name].compute(self)
+        self._asked.append(name)
+        if self.given.keys().isdisjoint(rests_on := self._asked[start:]):
+            self._known[name] = values, rests_on
+        return values
 
     def number(self, column: str) -> Floats:
         return self.rows[column] if self._is_known(column) else self._blank
@@ -58,7 +69,7 @@ class Facts:
 
     def at(self, moment: Moment, **given: Floats | float) -> Self:
         """The same patients at another moment, with some facts set."""
-        arrays = {name: np.broadcast_to(value, len(self)) for name, value in given.items()}
+        arrays = {name: np.full(len(self), value) for name, value in given.items()}
         return replace(self, moment=moment, given={**self.given, **arrays})
 
     def take(self, rows: Mask | Integers, embryo: str = GRADES[0]) -> Self:
@@ -76,9 +87,14 @@ class Facts:
     def _is_known(self, column: str) -> bool:
         return column not in _LATER[self.moment]
 
-    @property
+    @cached_property
+    def _known(self) -> dict[str, tuple[Floats, list[str]]]:
+        """Each fact, and the facts that were asked for on the way to it."""
+        return self.rows.remembered(("facts", self.moment, self.records_results, self.embryo), dict)
+
+    @cached_property
     def _blank(self) -> Floats:
-        return np.full(len(self), np.nan)
+        return np.broadcast_to(np.nan, len(self))
 
 
 _LATER = {now: frozenset(name for name, then in _MOMENTS.items() if not then.known_by(now)) for now in Moment}

@@ -53,13 +53,13 @@ class Stage(Frozen):
         """(scores, scores, rows): how unsure some scores are, from the fit, the level and the blanks."""
         found = np.empty((len(scored), len(scored), max(each.values.shape[1] for _, each in scored)))
         for at, (name, each) in enumerate(scored):
-            # One product gives this score's covariance with every coefficient of its own and of those after it.
-            places = [self._places[other] for other, _ in scored[at:]]
-            block = self._covariance[np.concatenate(places)][:, places[0]]
-            parts = np.split(block[:, :1] + block[:, 1:] @ each.values, np.cumsum([len(place) for place in places]))
-            for other, part in enumerate(parts[:-1], at):
-                terms = np.broadcast_arrays(part[1:], scored[other][1].values)
-                found[at, other] = found[other, at] = part[0] + np.einsum("tr,tr->r", *terms)
+            # One product gives this score's covariance with every coefficient.
+            block = self._covariance[:, self._places[name]]
+            shared = block[:, 1:] @ each.values
+            shared += block[:, :1]
+            for other, (other_name, theirs) in enumerate(scored[at:], at):
+                part = shared[self._places[other_name]]
+                found[at, other] = found[other, at] = part[0] + np.einsum("tr,tr->r", part[1:], theirs.values)
             found[at, at] += each.doubt + (self.level.sd**2 + self.misfit**2) * (name == next(iter(self.scores)))
         return found
 
@@ -79,9 +79,9 @@ class Stage(Frozen):
         return square(self.root) @ square(self.root).T
 
     @cached_property
-    def _places(self) -> dict[str, Integers]:
-        ends = np.cumsum([len(score.coefficients) for score in self.scores.values()])
-        return dict(zip(self.scores, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+    def _places(self) -> dict[str, slice]:
+        ends = np.cumsum([0, *(len(score.coefficients) for score in self.scores.values())]).tolist()
+        return dict(zip(self.scores, map(slice, ends, ends[1:]), strict=False))
 
 
 class Habits(Frozen):

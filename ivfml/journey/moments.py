@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ivfml.arrays import Floats, Integers, Mask
 from ivfml.frozen import Frozen
@@ -11,6 +12,8 @@ from ivfml.frozen import Frozen
 _ROUNDS = 8
 _LEAST_ROWS = 20
 DIGITS = 6
+_BITS = 2 ** np.arange(24, dtype=np.float32)
+"""As many as add up exactly."""
 
 
 class Moments(Frozen):
@@ -68,14 +71,15 @@ def _without_rare(terms: Floats) -> Floats:
 
 def patterns_of(blank: Mask) -> tuple[Mask, Integers]:
     """From (terms, rows): each different pattern of blanks, as (patterns, terms), and each row's."""
-    varies = blank.any(axis=1) & ~blank.all(axis=1)
-    if not varies.any():
+    if blank.shape[1] == 1 or not (varies := blank.any(axis=1) & ~blank.all(axis=1)).any():
         return blank[:, :1].T, np.zeros(blank.shape[1], np.int64)
-    packed = np.ascontiguousarray(np.packbits(blank[varies], axis=0).T)
-    words = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
-    keys = words.view(np.uint64 if words.shape[1] == 8 else f"V{words.shape[1]}")[:, 0]
-    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-    return blank[:, first].T, pattern
+    varying, pattern = blank[varies], np.zeros(blank.shape[1], np.int64)
+    for start in range(0, len(varying), len(_BITS)):
+        bits = varying[start : start + len(_BITS)]
+        pattern, keys = pd.factorize((pattern << len(bits)) + (_BITS[: len(bits)] @ bits).astype(np.int64))
+    example = np.empty(len(keys), np.int64)
+    example[pattern] = np.arange(len(pattern))
+    return blank[:, example].T, pattern
 
 
 def root_of(covariance: Floats) -> list[list[float]]:

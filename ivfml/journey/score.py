@@ -1,5 +1,6 @@
 """A regression's linear score, with its blanks averaged over."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -35,7 +36,7 @@ class Score(Frozen):
         plans = np.array([self._plan(each, facts.moment) for each in blank]).T
         plans = plans if len(blank) == 1 else plans.take(pattern, axis=1)
         np.copyto(values, 0, where=missing)
-        guess = plans[_GUESS] + np.einsum("tr,tr->r", np.broadcast_to(plans[:_GUESS], values.shape), values)
+        guess = plans[_GUESS] + np.einsum("tr,tr->r", plans[:_GUESS], values)
         return Scored(self, values, plans, self.coefficients[0] + self.slopes @ values, guess)
 
     def values(self, facts: Facts) -> Floats:
@@ -53,7 +54,8 @@ class Score(Frozen):
 
     def patterns(self, blank: Mask, facts: Facts) -> tuple[Mask, Integers]:
         """As `patterns_of`. A pattern's last place says which of the moments are its."""
-        return patterns_of(np.vstack([blank, (facts["thawed"] == 1) & (len(self.moments) > 1)]))
+        thawed = facts["thawed"] == 1 if len(self.moments) > 1 else np.zeros(len(facts), bool)
+        return patterns_of(np.concatenate([blank, [thawed]]))
 
     @cached_property
     def slopes(self) -> Floats:
@@ -136,21 +138,23 @@ class Scored:
 
     def moved(self, **facts: Floats | float) -> Self:
         """With other values of facts that were known. They broadcast against the rows. A blank stays blank."""
-        known, guess = self.known, self.guess
-        for at, term in enumerate(self.score.terms):
-            if term.fact in facts and not term.own:
-                value = np.minimum(np.maximum(facts[term.fact], term.low), term.high) - term.centre
-                change = np.where(np.isnan(value), 0, value - self.values[at])
-                known, guess = known + self.score.slopes[at] * change, guess + self.plans[at] * change
-        return replace(self, known=known, guess=guess)
+        known, guess = 0.0, 0.0
+        for at, value in self._terms_of(facts):
+            change = np.where(np.isnan(value), 0, value - self.values[at])
+            known, guess = known + self.score.slopes[at] * change, guess + self.plans[at] * change
+        return replace(self, known=self.known + known, guess=self.guess + guess)
 
     def set(self, **facts: Floats) -> Self:
         """As `moved`, to one value for each row, and with the terms that its uncertainty is worked out from."""
         values = self.values.copy()
+        for at, value in self._terms_of(facts):
+            values[at] = value
+        return replace(self.moved(**facts), values=values)
+
+    def _terms_of(self, facts: Mapping[str, Floats | float]) -> Iterator[tuple[int, Floats]]:
         for at, term in enumerate(self.score.terms):
             if term.fact in facts and not term.own:
-                values[at] = np.clip(facts[term.fact], term.low, term.high) - term.centre
-        return replace(self.moved(**facts), values=values)
+                yield at, np.minimum(np.maximum(facts[term.fact], term.low), term.high) - term.centre
 
 
 def flattened(mean: Floats, variance: Floats) -> Floats:

@@ -57,7 +57,7 @@ class Transfer:
     @cached_property
     def babies(self) -> Floats:
         """The chances of 0, 1, 2 and more."""
-        return self._babies(np.zeros(4))
+        return self._babies(np.zeros((4, 1, 1)))[:, 0]
 
     @cached_property
     def log_variance(self) -> Floats:
@@ -83,15 +83,16 @@ class Transfer:
         return self.uterus.log_odds, -np.sort(-embryos, axis=0)
 
     def _babies(self, changes: Floats) -> Floats:
+        """(levels, tries, rows), from (4, tries, 1) of changes to the embryos, the uterus and the `_CONSTANTS`."""
         uterus, embryos = self._log_odds
-        viable = embryos + changes[0]
+        viable = embryos[:, None] + changes[0]
         viable[1:] += self.further + changes[2]
         splitting = expit(self._stage.constant("splitting") + changes[3])
         return babies(expit(uterus + changes[1]) * self.kept, expit(viable), splitting)
 
     @cached_property
     def _slopes(self) -> Floats:
-        return np.array([self._babies(step) - self.babies for step in _STEP * np.eye(4)]) / _STEP
+        return (self._babies(_STEP * np.eye(4)[:, :, None]).swapaxes(0, 1) - self.babies) / _STEP
 
     @cached_property
     def _covariance(self) -> Floats:
