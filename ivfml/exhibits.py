@@ -29,6 +29,8 @@ class Table(Frozen):
     """Columns of shares between 0 and 1, shown as percentages."""
     shaded: dict[str, list[float]] = {}
     """Columns to shade, each with its ascending thresholds."""
+    exact: bool = Field(False, exclude=True)
+    """Its numbers are there to calculate with, and keep six significant figures. Such a table is never stored."""
 
 
 class Series(Frozen):

@@ -5,7 +5,7 @@ from datetime import datetime
 from ivfml.exhibits import Exhibit, Forest, ForestRow
 from ivfml.models.model import Model
 from ivfml.operations.visibility import NO_CLINIC, Visible
-from ivfml.registry.entries import Result, Version
+from ivfml.registry.entries import Result, Standing, Version
 from ivfml.registry.record import PromotionRecord
 from ivfml.reports.card import model_card
 from ivfml.reports.dossier import render_dossier
@@ -30,23 +30,12 @@ def documents(
         until: Leave out the decisions after this moment.
         back: The address of the page that leads to the dossier.
     """
-    result, lineage = version.result, version.result.lineage
+    result = version.result
     assert result.version
     report, model = TrainingReport.model_validate_json(version.report), Model.from_json(version.model)
-    facts = {
-        "Trained": f"{result.at:%Y-%m-%d %H:%M} UTC",
-        "Git revision": lineage.revision,
-        "Export (MD5)": lineage.export,
-        "Seed": str(lineage.seed),
-        "Code": lineage.code,
-        "Libraries": ", ".join(f"{name} {number}" for name, number in lineage.libraries.items()),
-        "Fingerprint": version.fingerprint,
-        "To reproduce": f"ivfml retrain --clinic {report.clinic} --family {report.family} --rev {lineage.revision[:8]}",
-    }
     standing = record.standing(result.clinic, result.family)
     standing = standing.until(until) if until else standing
-    if override := standing.override(result.version):
-        facts = {"Gate overridden by": override} | facts
+    facts, shown = lineage_facts(version, standing), report.public()
     dossier = render_dossier(
         report,
         model,
@@ -56,8 +45,25 @@ def documents(
         decisions=[each.told for each in standing.about(result.version)],
         fate=standing.fate(result.version),
         back=back,
+        shown=shown,
     )
-    return {DOSSIER: dossier, "model_card.md": model_card(report.public(), model, facts)}
+    return {DOSSIER: dossier, "model_card.md": model_card(shown, model, facts)}
+
+
+def lineage_facts(version: Version, standing: Standing) -> dict[str, str]:
+    result, lineage = version.result, version.result.lineage
+    facts = {
+        "Trained": f"{result.at:%Y-%m-%d %H:%M} UTC",
+        "Git revision": lineage.revision,
+        "Export (MD5)": lineage.export,
+        "Seed": str(lineage.seed),
+        "Code": lineage.code,
+        "Libraries": ", ".join(f"{name} {number}" for name, number in lineage.libraries.items()),
+        "Fingerprint": version.fingerprint,
+        "To reproduce": f"ivfml retrain --clinic {result.clinic} --family {result.family} --rev {lineage.revision[:8]}",
+    }
+    override = standing.override(result.version)
+    return {"Gate overridden by": override} | facts if override else facts
 
 
 def _latest_results(record: PromotionRecord, family: str, visible: Visible) -> list[Result]:

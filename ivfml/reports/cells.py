@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from statistics import median
 
@@ -37,6 +38,11 @@ class Grid:
 
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def exact(value: float) -> str:
+    """To six significant figures and at most ten decimals, with no exponent."""
+    return f"{Decimal(f'{round(value, 10):z.6g}'):f}"
 
 
 def rounding(values: Iterable[Cell]) -> Format:
@@ -100,6 +106,8 @@ def _spans(columns: Sequence[str]) -> list[range]:
 
 def _formats(table: PublicTable) -> list[Format]:
     def choose(column: int, name: str) -> Format:
+        if table.exact:
+            return exact
         if name in table.percents:
             return percent
         if P_VALUE.search(name):

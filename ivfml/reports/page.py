@@ -56,9 +56,15 @@ def words(name: str) -> str:
     return name[:1].upper() + name[1:].replace("_", " ")
 
 
+def listed(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
 def sentence(text: str) -> Markup:
     """Text that is written for the terminal too, with what it has between backticks as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    # Given `Markup`, `re` would join the parts with its `join`, which escapes the tags.
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def distinct(sections: Iterable[Section]) -> list[Section]:

@@ -49,6 +49,13 @@ class Formula(ArrayPredictor):
     def chances(self, rows: Cycles) -> Floats:
         if not len(rows):
             return np.empty((0, self.count.levels if self.count else len(self.coefficients[0]) + 1))
+        scores = self.design(rows) @ np.array(self.coefficients)
+        if count := self.count:
+            return negative_binomial(np.exp(count.intercept + scores[:, 0]), np.array(count.size), count.levels)
+        return level_shares(scores)
+
+    def design(self, rows: Cycles) -> Floats:
+        """(rows, terms)."""
         # The stored names say what each coefficient multiplies, so no later rule of expansion can change a model.
         table, blanks = _table(self.variables, rows)
         named = {
@@ -62,10 +69,7 @@ class Formula(ArrayPredictor):
         except StopIteration:
             raise WorkspaceError("This model has a term that its formula does not give. Retrain the model.") from None
         matrix = np.column_stack([variables.matrix(products, len(rows)), *blanks.values()])
-        scores = np.where(np.isfinite(matrix), matrix, np.nan) @ np.array(self.coefficients)
-        if count := self.count:
-            return negative_binomial(np.exp(count.intercept + scores[:, 0]), np.array(count.size), count.levels)
-        return level_shares(scores)
+        return np.where(np.isfinite(matrix), matrix, np.nan)
 
 
 def formula_terms(text: str, encoded: Sequence[Variable], rows: Rows) -> tuple[Floats, list[str], State]:
