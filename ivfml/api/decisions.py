@@ -145,11 +145,11 @@ class Decisions(Opened):
             return frame_of(reviews.Service, reviews.served_on(self._workspace, day, clinic, family))
         return frame_of(Decision, reviews.history(self._workspace, clinic, family))
 
-    def audit(self, clinic: str, on: Day) -> Path:
-        """Write a ZIP file of what served on a day (UTC), with dossiers and decisions. Returns its path."""
+    def audit(self, clinic: str, on: Day, since: Day | None = None) -> Path:
+        """Write a ZIP file of what served on a day (UTC), and of each change `since`, by default a year before."""
         day = as_day(on)
         assert day
-        return audit.save(self._workspace, clinic, day)
+        return audit.save(self._workspace, clinic, day, as_day(since))
 
     def minutes(self, on: Day | None = None) -> Path:
         """Write the minutes of a day's decisions (UTC), by default today's. Returns their path."""

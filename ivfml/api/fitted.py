@@ -1,21 +1,29 @@
 """One version of a model, with the evidence for it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ivfml.api.arguments import Location, Table, as_layout, as_patients
+from ivfml.api.arguments import Location, Table, as_layout, as_path, as_patients
 from ivfml.api.frames import frame_of
 from ivfml.api.opened import warn
 from ivfml.api.results import Page, headline, tables_of
+from ivfml.errors import UsageError
 from ivfml.exhibits import Section
 from ivfml.models.model import Model
 from ivfml.models.ranges import bands_in
 from ivfml.operations.champions import predicting, reviews, serving
+from ivfml.operations.champions.cohorts import Origin
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.verdict import Criterion, Verdict
 from ivfml.public import public_metrics
+from ivfml.reports.curve_tables import charts_of, points
+from ivfml.reports.page import distinct
 from ivfml.validation.sections import evidence_sections
+
+if TYPE_CHECKING:
+    from ivfml.reports.figures import Plot
 
 
 class ModelReview(Page):
@@ -60,9 +68,32 @@ class ModelReview(Page):
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The cohorts, the validation and the family's own tables, by name, with counts rounded."""
-        own = Section(title="", exhibits=[*self._report.cohorts, *self._report.exhibits])
-        evidence = self._report.evidence
-        return tables_of([*(evidence_sections(evidence) if evidence else ()), own])
+        return tables_of(self._sections)
+
+    @property
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """The points of each chart, by name, such as `calibration-live_birth` and `decision-live_birth`."""
+        return tables_of([Section(title="", exhibits=list(map(points, charts_of(self._sections).values())))])
+
+    def plot(self, name: str = "calibration") -> "Plot":
+        """Draw one of `curves` as a matplotlib figure, which shows in a notebook.
+
+        Args:
+            name: Its name. For the main event, `calibration`, `roc`, `decision` or `residuals` is enough.
+        """
+        from ivfml.reports.figures import drawn
+
+        charts = charts_of(self._sections)
+        main = f"{name}-{self._report.evidence.main.name}" if self._report.evidence else name
+        if not (chart := charts.get(name) or charts.get(main)):
+            raise UsageError(f"{self.title} has no chart '{name}'. It has {', '.join(charts) or 'none'}.")
+        return drawn(chart)
+
+    @property
+    def _sections(self) -> list[Section]:
+        report = self._report
+        own = Section(title="", exhibits=[*report.cohorts, *report.exhibits, *report.level])
+        return distinct([*(evidence_sections(report.evidence) if report.evidence else ()), own])
 
     def html(self) -> str:
         return reviews.dossier(self._workspace, self.clinic, self.family, self.version)
@@ -90,9 +121,49 @@ class FittedModel(ModelReview):
 
     @property
     def candidates(self) -> pd.DataFrame:
-        """A row for each candidate, with the cross-validated log loss on the training rows by which one was chosen."""
+        """A row for each candidate: its cross-validated log loss, and its verdict and figures on the validation rows.
+
+        The figures have the names of `metrics`, and are rounded as in every report.
+        """
         wanted = {"name", "label", "chosen", "cross_validated_log_loss", "problem"}
-        return pd.DataFrame([each.model_dump(include=wanted) for each in self._report.candidates])
+        rows = [
+            each.model_dump(include=wanted)
+            | {"verdict": each.judgement.verdict if each.judgement else None}
+            | (public_metrics(each.validation.metrics()) if each.validation else {})
+            for each in self._report.candidates
+        ]
+        return pd.DataFrame(rows)
+
+    def held_out(self) -> pd.DataFrame:
+        """Every candidate's predictions for the validation rows. The candidates are fitted again, which takes seconds.
+
+        Returns:
+            A row for each candidate and cycle, with `candidate`, the ids that the clinic records, `outcome`, and each
+            event's `observed_<event>` and `p_<event>`.
+        """
+        from ivfml.operations.champions.held_out import held_out_predictions
+
+        table, differ = held_out_predictions(self._origin)
+        if differ:
+            warn([f"These do not give the dossier's figures for {', '.join(differ)}: ivfml or the rows have changed."])
+        return table
+
+    @property
+    def equations(self) -> dict[str, pd.DataFrame]:
+        """The dossier's tables of coefficients and of its worked example, by name."""
+        from ivfml.reports.equations import equation_sections
+
+        return tables_of(equation_sections(self.stored))
+
+    def manuscript(self, folder: Location | None = None) -> Path:
+        """Write `ivfml manuscript`'s files into a new folder, by default under `reports/`. Returns the text file."""
+        from ivfml.operations import manuscripts
+
+        return manuscripts.save(self._origin, as_path(folder) if folder else None)
+
+    @property
+    def _origin(self) -> Origin:
+        return Origin.of(self._workspace, self.clinic, self.family, self.version)
 
     def predict(self, patients: Table, *, layout: Location | None = None, explain: bool = False) -> pd.DataFrame:
         """Predict as `Workspace.predict` does, but with this version. Warns if it is not the champion."""

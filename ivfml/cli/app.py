@@ -9,6 +9,7 @@ from ivfml.cli.analyse import analyse
 from ivfml.cli.check import check
 from ivfml.cli.clinics import erase, rename, retire, retract
 from ivfml.cli.consult import consult
+from ivfml.cli.manuscript import manuscript
 from ivfml.cli.monitor import monitor
 from ivfml.cli.oversight import acknowledge, alerts, compare, indicators
 from ivfml.cli.predict import predict
@@ -34,7 +35,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Decisions": [review, approve, reject, rollback, history, minutes, audit],
     "Use": [consult, predict, serve],
     "Upkeep": [schedule, ui, doctor, backup, restore, upgrade, move],
-    "Research": [analyse, study, validate],
+    "Research": [analyse, study, validate, manuscript],
 }
 GROUPS = {"users": users, "tokens": tokens, "summary": summary}
 

@@ -148,13 +148,19 @@ def minutes(
 
 
 def audit(
-    clinic: Clinic, on: Annotated[datetime, typer.Option(formats=DAY, help="The day (UTC).", show_default=False)]
+    clinic: Clinic,
+    on: Annotated[datetime, typer.Option(formats=DAY, help="The day (UTC).", show_default=False)],
+    since: Annotated[
+        datetime | None, typer.Option(formats=DAY, help="List changes from this day, if not from a year before.")
+    ] = None,
 ) -> None:
-    """Write one file for an auditor: what served on a day, its dossiers and every decision on it."""
+    """Write one file for an auditor: what served on a day, its dossiers, its policy and each change before it."""
     from ivfml.operations.champions.audit import save
     from ivfml.operations.opening import OpenWorkspace
 
-    say(f"For the auditor: {save(OpenWorkspace.open(), clinic, on.date())}")
+    with working("Writing"):
+        path = save(OpenWorkspace.open(), clinic, on.date(), since.date() if since else None)
+    say(f"For the auditor: {path}")
 
 
 def _decide(

@@ -168,4 +168,5 @@ class MlflowSync:
         from ivfml.training.report import TrainingReport
 
         written = {name: text.encode() for name, text in documents(self._record, version).items()}
-        return written | plots(TrainingReport.model_validate_json(version.report).evidence.public())
+        evidence = TrainingReport.model_validate_json(version.report).evidence
+        return written | (plots(evidence.public()) if evidence else {})

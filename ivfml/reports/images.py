@@ -40,7 +40,8 @@ def _png(chart: Chart) -> bytes:
         canvas, drawn_before = cast(FigureCanvasAgg, axes.figure.canvas), set(axes.get_children())
         canvas.restore_region(empty)
         try:
-            _add_series(axes, drawn)
+            add_series(axes, drawn)
+            axes.legend(loc="lower right")
             for artist in sorted(_added(axes, drawn_before), key=lambda artist: artist.get_zorder()):
                 axes.draw_artist(artist)
         finally:
@@ -65,7 +66,7 @@ def _frame(title: str, x_label: str, y_label: str, top: float) -> tuple[Axes, An
     return axes, canvas.copy_from_bbox(canvas.figure.bbox)
 
 
-def _add_series(axes: Axes, drawn: Sequence[Series]) -> None:
+def add_series(axes: Axes, drawn: Sequence[Series]) -> None:
     for place, series in enumerate(drawn):
         colour, form = f"C{place}", {"line": "-", "dashed": "--", "points": "o", "named": "o"}[series.style]
         axes.plot(series.x, series.y, form, color=colour, label=series.label, markersize=4)
@@ -73,7 +74,6 @@ def _add_series(axes: Axes, drawn: Sequence[Series]) -> None:
             axes.vlines(series.x, series.low, series.high, color=colour)
         elif series.low and series.high:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.2, linewidth=0)
-    axes.legend(loc="lower right")
 
 
 def _added(axes: Axes, before: set[Artist]) -> list[Artist]:

@@ -109,12 +109,18 @@ def _of_the_journey(trials: Sequence[Trial], validated: Validated, followers: Fo
     return [each for course in courses if course for each in stage_checks(course, validated.split)]
 
 
+def as_rival(trial: Trial, validated: Validated, followers: Followers) -> Model:
+    """A fitted candidate in the chosen one's place, at the level that was known on each cycle's date."""
+    assert trial.predictor
+    blanks = blanks_for(trial.predictor, validated.split.training)
+    rival = validated.model.model_copy(update={"predictor": trial.predictor, "level": None, "blanks": blanks})
+    return followers.of(followers.of(rival).moved).as_known(rival.trained_until)[0]
+
+
 def _score(trial: Trial, validated: Validated, followers: Followers, policy: Policy) -> CandidateScore:
     model, evidence, judgement = validated.model, None, None
     if trial.predictor and len(validated.rows):
-        blanks = blanks_for(trial.predictor, validated.split.training)
-        rival = model.model_copy(update={"predictor": trial.predictor, "level": None, "blanks": blanks})
-        rival, _ = followers.of(followers.of(rival).moved).as_known(model.trained_until)
+        rival = as_rival(trial, validated, followers)
         rows, predictions = score(rival, validated.rows)
         if len(rows):
             evidence = assess(predictions, curves=False)

@@ -129,7 +129,7 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     """
     followers, cohort = job.followers, job.followers.cohort
     others = lenders(cohort, job.lenders, job.options)
-    candidates, trials, chosen, validated, lent = _select(job, others)
+    candidates, trials, chosen, validated, lent = select(job, others)
     if validated.judgement.verdict is Verdict.INSUFFICIENT_EVIDENCE and _may_lean(chosen.candidate, cohort):
         validated = with_network(validated, chosen.candidate, cohort, job.policy)
     serving = what_serves(validated, chosen.candidate, followers, job.policy)
@@ -157,7 +157,7 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     return Trained(serving.model, report.model_copy(update={"selected": selected}), validated.fingerprint)
 
 
-class _Selected(NamedTuple):
+class Selected(NamedTuple):
     candidates: list[Candidate]
     trials: list[Trial]
     chosen: Trial
@@ -165,7 +165,7 @@ class _Selected(NamedTuple):
     lent: list[str]
 
 
-def _select(job: Job, others: Mapping[str, Cohort]) -> _Selected:
+def select(job: Job, others: Mapping[str, Cohort]) -> Selected:
     """The challenger, judged on the clinic's own later patients."""
     followers, cohort = job.followers, job.followers.cohort
     family = cohort.family
@@ -177,7 +177,7 @@ def _select(job: Job, others: Mapping[str, Cohort]) -> _Selected:
             raise
         validated = unsplit(journey, followers, cohort.training(job.options, job.seed))
         chosen = Trial(journey, validated.model.predictor)
-        return _Selected(candidates, [chosen], chosen, validated, [])
+        return Selected(candidates, [chosen], chosen, validated, [])
     if family.moment.known_by(Moment.TRANSFER):
         refuse_leakage(split.training)
     theirs, lent = borrow(split.training, others, split.until, split.validation)
@@ -196,7 +196,7 @@ def _select(job: Job, others: Mapping[str, Cohort]) -> _Selected:
         second = validate(rival, split, followers, job.policy, earlier, curves=job.for_readers)
         if second.judgement.verdict is Verdict.PASS:
             chosen, validated = rival, second
-    return _Selected(candidates, trials, chosen, validated, lent)
+    return Selected(candidates, trials, chosen, validated, lent)
 
 
 def _may_lean(candidate: Candidate, cohort: Cohort) -> bool:

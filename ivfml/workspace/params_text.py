@@ -73,7 +73,7 @@ def with_clinic_renamed(text: str, old: str, new: str) -> str:
 
 def _place(text: str, keys: Keys) -> tuple[yaml.MappingNode, int]:
     """The section that holds the last key, and the key's position in it."""
-    node = yaml.compose(text, Loader=yaml.SafeLoader)
+    node: Any = yaml.compose(text, Loader=yaml.SafeLoader)
     for name in keys:
         section, at = node, [key.value for key, _ in node.value].index(name)
         node = section.value[at][1]

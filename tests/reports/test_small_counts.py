@@ -246,5 +246,5 @@ def test_a_dossier_counts_patients_only_where_there_are_ids(ids):
     assert found.report.has_patient_ids
     report = found.report.model_copy(update={"has_patient_ids": ids})
     page = render_dossier(report, found.model, {}, version=1)
-    claims = (f"of {count(report.evidence.patients)} patients", "in no training row")
+    claims = (f"of {count(report.evidence.patients)} patients", "No patient is in both")
     assert [claim in page for claim in claims] == [ids, ids]

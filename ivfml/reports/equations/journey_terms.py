@@ -1,6 +1,7 @@
 """The journey's facts as expressions. One that is not listed here goes by its own name, with its columns."""
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 
@@ -68,8 +69,8 @@ _READ: dict[str, Callable[[Facts], Floats]] = {
     "turn": lambda facts: np.expm1(facts["turn"]),
     "failed": lambda facts: np.expm1(facts["failures"]),
     "embryos": lambda facts: np.exp(facts["cohort"]),
-    "donor_eggs": lambda facts: facts["donor"],
-    **{name: lambda facts, name=name: facts[name] for name in ("donor_sperm", "frozen_eggs")},  # type: ignore[misc]
+    "donor_eggs": itemgetter("donor"),
+    **{name: itemgetter(name) for name in ("donor_sperm", "frozen_eggs")},
 }
 
 

@@ -54,7 +54,7 @@ def quantities(encoded: Sequence[Variable], inputs: Mapping[str, Column], rows: 
 
 def if_blank(encoded: Sequence[Variable]) -> list[float]:
     """Each term's value where its variable is blank, or is a category that training hardly saw."""
-    return TermArrays(encoded).of(np.full((len(encoded), 1), np.nan))[:, 0].tolist()
+    return list(map(float, TermArrays(encoded).of(np.full((len(encoded), 1), np.nan))[:, 0]))
 
 
 def _expressions(each: Variable) -> Iterator[str]:

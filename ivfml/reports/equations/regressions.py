@@ -17,7 +17,7 @@ from ivfml.models.predictors.embryo_uterus import EmbryoUterus, grade_terms
 from ivfml.models.predictors.encoding import Variable
 from ivfml.models.predictors.features import GRADE_PARTS
 from ivfml.models.predictors.formula import Formula
-from ivfml.models.predictors.levelled import Level
+from ivfml.models.predictors.levelled import OLDER, Level
 from ivfml.models.predictors.linear import Linear
 from ivfml.models.predictors.predictor import Predictor
 from ivfml.models.predictors.published import Published
@@ -116,9 +116,11 @@ def written(model: Model, rows: Cycles | None) -> tuple[list[Exhibit], list[Exhi
 
 
 def _level_note(level: Level) -> str:
+    groups = {"a thawed embryo": level.thawed, f"eggs of {OLDER:g} and over": level.older}
+    further = "".join(f" For {group}, {exact(shift)} is added to it." for group, shift in groups.items() if shift)
     return (
-        f"Last, the chances of k = 1, 2 and more babies are moved, with shift = {exact(level.shift)}. For a yes or no, "
-        "k is 1. No birth has the chance that remains."
+        f"Last, the chances of k = 1, 2 and more babies are moved, with shift = {exact(level.shift)}.{further} For a "
+        "yes or no, k is 1. No birth has the chance that remains."
     )
 
 
