@@ -178,9 +178,18 @@ def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Flo
     shares = shares * ~(np.arange(len(shares))[:, None] > facts.number("fertilized"))
     shares = np.where(unsure, shares, harvest.exactly(known))
     shares = capped(shares, MOST_EMBRYOS) * (np.arange(MOST_EMBRYOS + 1)[:, None] >= np.minimum(fresh, MOST_EMBRYOS))
+    shares *= _choosing(journey, facts, fresh)
     # Whoever transferred more than the chain thinks possible has none left.
     shares += 1e-12 * (np.arange(MOST_EMBRYOS + 1)[:, None] == np.minimum(fresh, MOST_EMBRYOS))
     return np.arange(MOST_EMBRYOS + 1.0)[:, None], shares / shares.sum(axis=0)
+
+
+def _choosing(journey: Journey, facts: Facts, fresh: Floats) -> Floats:
+    """With each number of embryos, the chance of transferring no more than she did. One is often all that there was."""
+    first = facts.at(Moment.BEFORE_TREATMENT, thawed=0.0)
+    two, three = (expit(journey.stages["number"].scored(name, first).log_odds) for name in ("two", "three"))
+    more = np.select([fresh == 1, fresh == 2], [two, three])
+    return np.asarray(1 - more * (np.arange(MOST_EMBRYOS + 1)[:, None] > fresh))
 
 
 @dataclass(frozen=True)

@@ -207,10 +207,7 @@ def test_blank_source_ids_lose_no_births():
     assert not whole.export.limits
 
 
-TOO_HOPEFUL = pytest.mark.xfail(strict=True, reason="With no laboratory count at all, the journey is a tenth too high.")
-
-
-@pytest.mark.parametrize("family", [pytest.param("live_birth", marks=TOO_HOPEFUL), "multi_cycle", "embryo_uterus"])
+@pytest.mark.parametrize("family", ["live_birth", "multi_cycle", "embryo_uterus"])
 def test_a_sparse_row_is_right_on_average(family):
     rows = build_cohort(catalogue.family(family), history().export(), OPTIONS).rows
     event = model(family).outcome.events[0]

@@ -9,17 +9,11 @@ import pytest
 from ivfml.data.accepted import read_export
 from ivfml.data.layouts.layout import load_layout
 from ivfml.data.read.source import read_sources
-from ivfml.families import catalogue
-from ivfml.families.cohort import build_cohort, prepare
-from ivfml.level.following import Followers
+from ivfml.families.cohort import prepare
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.promotion.verdict import Verdict
-from ivfml.training.as_known import as_validated
 from ivfml.training.job import Job, train
-from ivfml.training.scoring import score
-from ivfml.training.split import split_cohort
-from ivfml.validation.assess import assess
 from tests.families.rivals import rivals
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -45,12 +39,8 @@ def run(family, export, **more):
 
 
 def test_live_birth_trains_on_2017_and_passes_on_2018():
-    trained = run("live_birth", register())
-    report, cohort = trained.report, build_cohort(catalogue.family("live_birth"), register(), Options())
-    # On everyone: leaving out a withheld group, such as the oldest, lowers the AUC of any model.
-    everyone = trained.model.model_copy(update={"withheld": ()})
-    known = as_validated(everyone, Followers(cohort), split_cohort(cohort, Options(), 0).validation)
-    metrics = assess(score(*known)[1], curves=False).metrics()
+    report = run("live_birth", register()).report
+    metrics = report.evidence.metrics()
     assert (report.training_period.last, report.validation_period.first) == (date(2017, 12, 31), date(2018, 1, 1))
     assert report.judgement.verdict is Verdict.PASS
     assert metrics["auc"] >= 0.680

@@ -68,7 +68,7 @@ FAMILY = Family(
     exhibits=_exhibits,
     tables=_tables,
     limits=(
-        "It knows nothing of embryo grades or of the patient beyond the age of her eggs.",
+        "Its table is for embryos of average quality, and knows nothing of the patient beyond the age of her eggs.",
         "The number of embryos was chosen by clinicians, so a comparison of numbers is not a trial result.",
     ),
 )
