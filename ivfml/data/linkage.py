@@ -62,7 +62,10 @@ def _filled(cycles: Cycles, whole_history: bool) -> dict[str, Array]:
     frozen, filled = cycles.equals("cycle_type", "frozen"), {}
     if (thawed := cycles["eggs_thawed"] > 0).any():
         filled["frozen_eggs"] = np.where(thawed, 1.0, cycles["frozen_eggs"])
-    tested = (cycles["embryos_tested"] > 0) | (cycles["embryos_euploid"] > 0) | (cycles["euploid_transferred"] == 1)
+    tested = (cycles["embryos_tested"] > 0) | (cycles["euploid_transferred"] == 1)
+    if not whole_history:
+        # In an export this would mark only the retrievals whose testing went well.
+        tested |= cycles["embryos_euploid"] > 0
     if tested.any():
         filled["pgt"] = _or(cycles["pgt"], np.where(tested, 1.0, np.nan))
     cycles = cycles.assign(**filled) if filled else cycles

@@ -35,6 +35,7 @@ def written(way="in full", *, with_aneuploid=False):
         "until halfway": (late, RESULTS),
         "only the number tested": (late | ~late, ["embryos_euploid"]),
         "only the number euploid": (late | ~late, ["embryos_tested"]),
+        "with no sign of the plan to test": (late | ~late, ["embryos_tested", "pgt"]),
     }[way]
     cycles.loc[rows, columns] = np.nan
     kept = {name: column for name, column in export().columns.items() if cycles[name].notna().any()}
@@ -69,6 +70,10 @@ def test_the_number_of_embryos_is_foreseen_without_the_number_that_were_then_tes
     her = AT_42 | {"pgt": 1, "oocytes": 10}
     before, after = written().chances("embryos", [her, her | {"embryos_tested": 0}])
     assert before == pytest.approx(after)
+
+
+def test_the_share_of_euploid_embryos_is_not_learnt_from_good_results_alone():
+    assert "euploid" not in written("with no sign of the plan to test").learner.records.stages
 
 
 def test_a_euploid_result_shows_that_she_had_testing():
