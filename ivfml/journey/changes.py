@@ -7,7 +7,7 @@ The likeliest histories are found by adding one change at a time, and are averag
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -100,6 +100,12 @@ class History:
         shifts = self.path.take(months - self.first_month, axis=0, mode="clip")
         return np.asarray(shifts[:, 0] + (shifts[:, 1:] * splits.T).sum(axis=1))
 
+    def plus(self, other: "History") -> "History":
+        """Up to the later one's last month."""
+        months = np.arange(self.first_month, max(each.first_month + len(each.path) for each in (self, other)))
+        own, its = (each.path.take(months - each.first_month, axis=0, mode="clip") for each in (self, other))
+        return replace(self, path=own + its)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -108,6 +114,12 @@ class Search:
     """The last month of the rows that the stage's coefficients were fitted to."""
     never_rises: int | None = None
     """The split whose far side must not be raised above the coefficients, which are held to fall with age."""
+
+    def beyond(self, lead: History) -> "Search":
+        """For the changes that are left, if the stage moves with this history of another."""
+        readings = self.readings
+        levels = readings.levels - lead.at(readings.months, readings.groups[:, 1:].T)
+        return replace(self, readings=replace(readings, levels=levels))
 
     def history(self, until: int | None = None) -> History:
         """From the readings up to a month, or all of them."""

@@ -17,7 +17,7 @@ from ivfml.journey.moments import DIGITS, root_of
 from ivfml.journey.priors import Prior
 from ivfml.journey.records import Observed
 from ivfml.journey.score import Score
-from ivfml.journey.stages import Design
+from ivfml.journey.stages import LOSS_FOLLOWS, Design
 
 _STEP = 1e-6
 _MOST_ITERATIONS, _NEAR, _TOLERANCE = 100, 20.0, 0.02
@@ -196,6 +196,13 @@ class StageFit:
         """At each month's level."""
         return self.rows.along(self.stage, self.history) if self.history else self.stage
 
+    def led_by(self, other: "StageFit") -> "StageFit":
+        if not (self.search and other.history):
+            return self
+        search = self.search.beyond(lead := lead_of(other.history))
+        history = search.history().plus(lead)
+        return replace(self, search=search, history=history, shift=self.rows.shifts(history))
+
     def without(self, rows: Mask) -> Stage:
         """As if fitted without these rows, by one step from the whole fit, and at the average level."""
         left_out = self.gradients[:, rows]
@@ -210,6 +217,10 @@ class StageFit:
             name: score.model_copy(update={"coefficients": part.tolist()})
             for (name, score), part in zip(scores.items(), parts, strict=False)
         }
+
+
+def lead_of(implantation: History) -> History:
+    return replace(implantation, path=LOSS_FOLLOWS * implantation.path)
 
 
 def fit_stage(rows: StageRows, prior: Prior) -> StageFit:

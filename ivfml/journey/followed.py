@@ -7,7 +7,7 @@ import numpy as np
 
 from ivfml.arrays import Floats, Integers
 from ivfml.journey.changes import History, Search
-from ivfml.journey.fitting import MOST_PASSES, SETTLED, StageRows
+from ivfml.journey.fitting import MOST_PASSES, SETTLED, StageRows, lead_of
 from ivfml.journey.likelihoods import Expectation
 from ivfml.journey.model import Level, Stage
 
@@ -19,6 +19,8 @@ class Followed:
     stage: Stage
     learnt_until: int
     """The last month of the rows that it was fitted to."""
+    leader: "Followed | None" = None
+    """Implantation, for the stage of losses."""
     _known: dict[int, Floats] = field(default_factory=dict)
 
     @property
@@ -36,14 +38,16 @@ class Followed:
 
     def as_known(self, last: int) -> Stage:
         """At the level that was known at the start of each month, from the end of its own rows to the last."""
-        if self._found is None:
-            return self._steady
+        return self.rows.along(self.stage, self._as_known(last)) if self._found else self._steady
+
+    def _as_known(self, last: int) -> History:
+        assert self._found
         (search, history), months = self._found, range(self.learnt_until, max(last, self.learnt_until + 1) + 1)
         for month in months:
             if month not in self._known:
                 self._known[month] = search.history(month - self.rows.observed.wait).path[-1]
-        path = np.array([self._known[month] for month in months])
-        return self.rows.along(self.stage, replace(history, first_month=months[0], path=path))
+        known = replace(history, first_month=months[0], path=np.array([self._known[month] for month in months]))
+        return known.plus(lead_of(self.leader._as_known(last))) if self.leader and self.leader.history else known
 
     def expectation(self, stage: Stage, months: Integers | None = None) -> Expectation:
         """In every row, at the levels of `now`, `hindsight` or `as_known`."""
@@ -68,7 +72,11 @@ class Followed:
         rows, shift, found = self.rows, np.zeros(len(self.rows.observed)), None
         for _ in range(MOST_PASSES if rows.design.jump and len(shift) else 0):
             search = rows.search(self._params, shift, self.learnt_until)
-            found = search, search.history()
+            if self.leader and self.leader.history:
+                search = search.beyond(lead := lead_of(self.leader.history))
+                found = search, search.history().plus(lead)
+            else:
+                found = search, search.history()
             before, shift = shift, rows.shifts(found[1])
             if np.abs(shift - before).max() < SETTLED * rows.design.jump:
                 break

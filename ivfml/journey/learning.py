@@ -80,23 +80,31 @@ class Learner:
                 observed = self._observed(name, found["loss"].hindsight if name == "implantation" else None)
                 self._followed[key] = Followed(StageRows(STAGES[name], stage.scores, observed), stage, month)
             found[name] = _recently(self._followed, key, _FITS_KEPT * len(STAGES))
+            if name == "implantation":
+                loss, key = found["loss"], (f"loss led by {key[0]}", month)
+                self._followed.setdefault(key, Followed(loss.rows, loss.stage, month, found[name]))
+                found["loss"] = _recently(self._followed, key, _FITS_KEPT * len(STAGES))
         return found
 
     def stage(self, name: str, seen: Mask | None = None) -> StageFit:
         key = b"" if seen is None or seen.all() else np.packbits(seen).tobytes()
         self._fits.setdefault(key, {})
         fits = _recently(self._fits, key, _FITS_KEPT)
-        if name not in fits:
-            loss = self.stage("loss", seen).hindsight if name == "implantation" else None
-            observed, design = self._observed(name, loss), STAGES[name]
-            observed = observed if seen is None else observed.take(seen[observed.cycles])
-            beliefs = beliefs_at(design, self.export.columns, observed.facts)
-            prior, lesson = usual_prior(design, beliefs), self.teaching.lessons.get(name) if self.teaching else None
-            scores = {each: _unfitted(name, each, tuple(terms), observed, lesson) for each, terms in beliefs.items()}
-            fits[name] = fit_stage(
-                StageRows(design, scores, observed), lesson.prior(prior, beliefs) if lesson else prior
-            )
+        if name not in fits and name in ("loss", "implantation"):
+            loss = self._fitted("loss", seen)
+            fits["implantation"] = self._fitted("implantation", seen, loss.hindsight)
+            fits["loss"] = loss.led_by(fits["implantation"])
+        elif name not in fits:
+            fits[name] = self._fitted(name, seen)
         return fits[name]
+
+    def _fitted(self, name: str, seen: Mask | None, loss: Stage | None = None) -> StageFit:
+        observed, design = self._observed(name, loss), STAGES[name]
+        observed = observed if seen is None else observed.take(seen[observed.cycles])
+        beliefs = beliefs_at(design, self.export.columns, observed.facts)
+        prior, lesson = usual_prior(design, beliefs), self.teaching.lessons.get(name) if self.teaching else None
+        scores = {each: _unfitted(name, each, tuple(terms), observed, lesson) for each, terms in beliefs.items()}
+        return fit_stage(StageRows(design, scores, observed), lesson.prior(prior, beliefs) if lesson else prior)
 
     def _observed(self, name: str, loss: Stage | None) -> Observed:
         observed = self.records.stages.get(name)

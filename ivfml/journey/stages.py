@@ -113,6 +113,10 @@ _RECEPTIVITY = {
 }
 _HOW_MANY = _beliefs(egg_age=(0.08, 0.08), attempts=(0.4, 0.4), thawed=(0, 0.6), tested=(-1, 2), donor=(0, 0.6))
 
+LOSS_FOLLOWS = 0.5
+"""Embryos that implant less often are also lost more often. Losses show months later, so their level is taken to move
+by this share of implantation's, in SDs of a step, until they show otherwise."""
+
 STAGES: dict[str, Design] = {
     "eggs": Design(
         "Eggs",
@@ -215,7 +219,7 @@ STAGES: dict[str, Design] = {
             )
         },
         jump=1.0,
-        splits=("older",),
+        splits=("thawed", "older"),
     ),
     "implantation": Design(
         "Heartbeats from embryos",
