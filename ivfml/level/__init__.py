@@ -1,1 +1,1 @@
-"""The clinic's level: how viable its embryos are, week by week. See docs/methods/level.md."""
+"""Keeps models at the levels of the journey's stages. See docs/methods/level.md."""

@@ -46,7 +46,8 @@ def as_format_2(model: dict[str, Any]) -> dict[str, Any]:
         "outcomes_until" if key == "level" else key: value for key, value in model.items() if value or key not in _ADDED
     }
     if level:
-        moved = {key: value for key, value in level.items() if key != "outcomes_until"}
+        unsaid = ("outcomes_until", *(group for group in ("thawed", "older") if not level[group]))
+        moved = {key: value for key, value in level.items() if key not in unsaid}
         earlier["predictor"] = {"kind": "levelled", "base": model["predictor"], **moved}
     return earlier | {"format_version": 2, "outcomes_until": level and level["outcomes_until"]}
 

@@ -112,4 +112,6 @@ def watches(request: Request, clinic: str) -> Response:
 
 def _alerts_page(request: Request, status: int = 200, problem: str = "") -> Response:
     standing = visible(request).only(alerts.standing(workspace(request)))
-    return render(request, "alerts.html", status, alerts=standing, problem=problem)
+    noted = alerts.noted_changes(workspace(request))
+    notes = {clinic: own for clinic, own in noted.items() if clinic in visible(request)}
+    return render(request, "alerts.html", status, alerts=standing, notes=notes, problem=problem)

@@ -16,6 +16,7 @@ from ivfml.journey.learning import Learner
 from ivfml.level.births import births_by_month
 from ivfml.monitoring.clinic import watch_clinic
 from ivfml.promotion.alerts import Alert, AlertCode, carried_on
+from ivfml.promotion.policy import Policy
 from ivfml.simulate.changes import changes_in_part
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.design import Unentered
@@ -124,4 +125,4 @@ def test_an_alert_is_the_same_episode_though_revised_and_opens_again_if_much_wor
 def test_a_poor_few_months_at_an_ordinary_clinic_are_not_a_fall():
     export = prepare(read_export(read_sources([LAKESIDE]), as_of=date(2024, 6, 30)))
     assert watch_clinic(export, 0.01).raised == []
-    assert births_by_month(Learner(export)).ratio_since(date(2023, 7, 1)) > 0.95
+    assert births_by_month(Learner(export)).ratio_since(date(2023, 7, 1)) > Policy().trivial_ratio[0]
