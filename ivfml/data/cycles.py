@@ -61,6 +61,8 @@ class Cycles:
         return derived
 
     def blank(self, name: str) -> Mask:
+        if name in self._coded:
+            return self.equals(name, None)
         values = self[name]
         return np.isnan(values) if isinstance(values, np.ndarray) else as_mask(values.is_null())
 
@@ -70,7 +72,7 @@ class Cycles:
         numbers: Floats = np.array([np.nan if text is None else value_of(text) for text in texts], float)[positions]
         return numbers
 
-    def equals(self, name: str, text: str) -> Mask:
+    def equals(self, name: str, text: str | None) -> Mask:
         positions, texts = self._texts(name)
         return np.asarray(positions == (texts.index(text) if text in texts else -1))
 

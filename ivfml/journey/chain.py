@@ -1,6 +1,6 @@
 """Sums over the stages that are still to come. Rows are on the last axis of every array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,12 +15,14 @@ from ivfml.journey.distributions import capped
 from ivfml.journey.facts import MOST_EMBRYOS, Facts, cohort_size, flag
 from ivfml.journey.frozen_embryos import frozen_embryos
 from ivfml.journey.model import Journey
+from ivfml.journey.score import Scored
 from ivfml.journey.transfer import Transfer
 from ivfml.stats.chances import expit
 
 MOST_TRANSFERS = 6
 _MISFIT = 0.1
 """The SD, in log-odds, that is allowed for what her embryos say of her later ones beyond the terms."""
+_FAILURES = "previous_failed_transfers"
 _COHORTS = np.arange(1.0, MOST_EMBRYOS + 1)[:, None]
 
 
@@ -66,46 +68,63 @@ class _Turns:
         self, journey: Journey, facts: Facts, cohorts: Floats, *, thawed: bool, frozen: Floats | None = None
     ) -> None:
         """`frozen` is how many she has in each cohort, once the row can say which they are."""
-        self._frozen = frozen
+        self._transfer = transfer = _one_transfer(journey, facts, thawed=1.0 * thawed, cohort=0.0)
+        self._frozen, self._survival = frozen, journey.habits.thaw_survival if thawed else 1.0
+        turns = np.arange(MOST_TRANSFERS if thawed else 1.0)[:, None, None]
+        then = {"turn": np.log1p(turns), "failures": np.log(np.exp(transfer.facts["failures"]) + turns)}
+
+        def by_turn(scored: Scored, **more: Floats) -> Floats:
+            """The log-odds, as (turns, cohorts, rows)."""
+            return scored.shifted(0 * turns).moved(**then).moved(**more).log_odds
+
+        def practice(stage: str, name: str, **more: Floats) -> Floats:
+            return expit(by_turn(journey.stages[stage].scored(name, transfer.facts), **more))
+
+        size = cohort_size(cohorts)
         self._graded = [
-            _one_transfer(journey, facts, thawed=1.0, cohort=0.0, **each).embryos[0].moved(cohort=cohort_size(cohorts))
+            by_turn(_one_transfer(journey, facts, thawed=1.0, cohort=0.0, **each).embryos[0], cohort=size)
             for each in (() if frozen is None else frozen_embryos(facts))
         ]
-        self._transfer = transfer = _one_transfer(journey, facts, thawed=1.0 * thawed, cohort=0.0)
-        self._facts = facts = transfer.facts
-        self._survival = journey.habits.thaw_survival if thawed else 1.0
-        self._embryo = transfer.embryos[0].moved(cohort=cohort_size(cohorts))
-        self._number = [journey.stages["number"].scored(name, facts) for name in ("two", "three")]
-        self._going_on = journey.stages["going_on"].scored("goes_on", facts) if thawed else None
+        self._two, self._three = practice("number", "two"), practice("number", "three")
+        # Only her last three embryos make a difference to whether she goes on.
+        self._going_on = practice("going_on", "goes_on", left=_COHORTS[:3]) if thawed else None
+        self._carried = expit(by_turn(transfer.uterus)) * transfer.kept
+        spare = {} if thawed else {"spare": flag(cohorts > _COHORTS[:3, None, None])}
+        self._ungraded = by_turn(transfer.embryos[0], cohort=size, **spare)
 
     def take(self, turn: int, waiting: Floats, left: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """From the patients who wait, by embryos used beyond one a turn: tried, born, lost, and those who wait on."""
-        then = {"turn": np.log1p(turn), "failures": np.log(np.exp(self._facts["failures"]) + turn)}
         going = waiting * (left >= 1)
-        if self._going_on:
-            # Only her last three embryos make a difference to whether she goes on.
-            by_left = expit(self._going_on.moved(**then, left=_COHORTS[:3]).log_odds)
+        if self._going_on is not None:
+            by_left = self._going_on[turn]
             going *= np.where(left > 2, by_left[2], np.where(left > 1, by_left[1], by_left[0]))
-        two, three = (expit(score.moved(**then).log_odds) for score in self._number)
-        several = going * (two * (left >= 2))
-        many = several * (three * (left >= 3))
-        embryo, carried = self._embryo.moved(**then), self._transfer.carried(**then)
-        on = np.zeros((len(waiting) + 2, *going.shape[1:]))
-        none_viable = self._of_graded(embryo.log_odds, left, then) if self._graded else None
-        for more, share in enumerate((going - several, several - many, many)):
-            if not (more and self._going_on):
-                viable = (embryo if self._going_on else embryo.moved(spare=flag(left > 1 + more))).log_odds
-                first, other = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
-            fails = first * other**more if none_viable is None else none_viable[more]
-            on[more : more + len(waiting)] += share * (1 - carried * (1 - fails))
         tried = going.sum(axis=0)
+        several = going * (left >= 2)
+        several *= self._two[turn]
+        many = several * (left >= 3)
+        many *= self._three[turn]
+        going -= several
+        several -= many
+        on, carried = np.zeros((len(waiting) + 2, *going.shape[1:])), self._carried[turn]
+        none_viable = self._of_graded(turn, left) if self._graded else self._of_ungraded(turn)
+        for more, share in enumerate((going, several, many)):
+            share *= 1 - carried + carried * none_viable[more]
+            on[more : more + len(waiting)] += share
         born = tried - on.sum(axis=0)
-        return tried, born, born * (1 / self._transfer.kept - 1), on[: MOST_EMBRYOS - turn]
+        return tried, born, born * (1 / self._transfer.kept - 1), on
 
-    def _of_graded(self, ungraded: Floats, left: Floats, then: dict[str, Floats]) -> Floats:
-        """That none is viable of her next one, two and three embryos, when she has so many `left`."""
+    def _of_ungraded(self, turn: int) -> Sequence[Floats]:
+        """That none is viable of her next one, two and three embryos. A fresh one depends on how many are spare."""
+        viable = self._ungraded[..., turn, :, :]
+        first, other = (1 - self._survival * expit(viable + by) for by in (0, self._transfer.further))
+        if viable.ndim == 2:
+            return first, first * other, first * other**2
+        return first[0], first[1] * other[1], first[2] * other[2] ** 2
+
+    def _of_graded(self, turn: int, left: Floats) -> Floats:
+        """The same, when she has so many `left`."""
         assert self._frozen is not None
-        each = [embryo.moved(**then).log_odds for embryo in self._graded]
+        each, ungraded = [embryo[turn] for embryo in self._graded], self._ungraded[turn]
         each += [ungraded] * (MOST_EMBRYOS - len(each))
         hers = np.where(_COHORTS[:, :, None] <= self._frozen, np.array(np.broadcast_arrays(*each)), -np.inf)
         best_first, used = -np.sort(-hers, axis=0), np.maximum(self._frozen - left, 0).astype(np.int64)
@@ -125,7 +144,8 @@ def _thawing(
     first = later.take(0, postponed[None], embryos[None])
     turns = [[ours + theirs for ours, theirs in zip(first, fresh, strict=True)]]
     for turn in range(1, MOST_TRANSFERS):
-        waiting = turns[-1][-1]
+        # Whoever has used more has no embryo left.
+        waiting = turns[-1][-1][: max(int(embryos.max(initial=0)) - turn, 1)]
         turns.append(list(later.take(turn, waiting, embryos - turn - np.arange(len(waiting))[:, None, None])))
     tried, born, lost = (np.array([turn[at] for turn in turns]) for at in range(3))
     return tried, born, lost
@@ -223,7 +243,11 @@ class Retrieval:
         return Course(tried, born, lost, fresh[0].sum(axis=0), variance)
 
     def after_failing(self, years: float) -> "Retrieval":
-        """Her next retrieval, if this one fails. What it showed is taken at its mean among those for whom it fails."""
+        """Her next retrieval, if this one fails."""
+        return next_retrieval(self.journey, self.facts, years, self.shown_by_failing())
+
+    def shown_by_failing(self) -> dict[str, Floats]:
+        """What this retrieval shows, at its mean among those for whom it fails."""
         harvest, shares = self.harvest, capped(self.harvest.available.chances, MOST_EMBRYOS)
         fails = 1 - np.vstack([np.zeros(len(self.facts)), self.course.born.sum(axis=0)]) / np.maximum(shares, 1e-12)
 
@@ -232,21 +256,22 @@ class Retrieval:
             return np.asarray(np.expm1(total / np.maximum(1 - self.course.birth, 1e-9)))
 
         shown = dict(zip(LAST_YIELD, map(if_failed, harvest.logs_by_available()), strict=True))
-        return _next(self.journey, self.facts, self.course, years, shown)
+        return {**shown, _FAILURES: self.course.failures_after(self.facts.rows[_FAILURES])}
 
 
 def after_failure(journey: Journey, facts: Facts, years: float) -> Retrieval:
     """From the row of a retrieval whose transfers have all failed, her next one."""
     shown = {"previous_oocytes": facts.number("oocytes"), "previous_embryos": facts["usable"], **growth(facts.rows)}
-    return replace(_next(journey, facts, from_embryos(journey, facts), years, shown), misfit=_MISFIT)
+    shown[_FAILURES] = from_embryos(journey, facts).failures_after(facts.rows[_FAILURES])
+    return replace(next_retrieval(journey, facts, years, shown), misfit=_MISFIT)
 
 
-def _next(journey: Journey, facts: Facts, failed: Course, years: float, shown: dict[str, Floats]) -> Retrieval:
+def next_retrieval(journey: Journey, facts: Facts, years: float, shown: dict[str, Floats]) -> Retrieval:
     """`shown` is what is known of the failed retrieval, under the names that it has in the next."""
     rows, own = facts.rows, facts["donor"] == 0
     later = older(rows, years).assign(
         previous_retrievals=np.nan_to_num(rows["previous_retrievals"]) + 1,
-        previous_failed_transfers=failed.failures_after(rows["previous_failed_transfers"]),
+        previous_failed_transfers=shown[_FAILURES],
         **{name: np.where(own, shown.get(name, np.nan), np.nan) for name in (*LAST_YIELD, *LAST_GROWTH)},
     )
     return Retrieval(journey, replace(facts, rows=later, moment=Moment.BEFORE_TREATMENT))

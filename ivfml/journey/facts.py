@@ -121,7 +121,7 @@ def _of(column: str, transform: Callable[[Floats], Floats] = np.asarray, *, aske
 
 
 def _at_least(least: float) -> Callable[[Floats], Floats]:
-    return lambda values: np.heaviside(values - least, 1.0)
+    return lambda values: np.where(np.isnan(values), np.nan, values >= least)
 
 
 def _yes(column: str) -> Fact:

@@ -1,7 +1,7 @@
 """The journey's answer to one family's question."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Literal, Self
@@ -12,7 +12,7 @@ from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
 from ivfml.data.outcome import Event
 from ivfml.data.schema import GRADES, Moment
-from ivfml.journey.chain import Course, Retrieval, after_failure, from_embryos
+from ivfml.journey.chain import Course, Retrieval, after_failure, from_embryos, next_retrieval
 from ivfml.journey.counts import Counted, Harvest
 from ivfml.journey.distributions import capped
 from ivfml.journey.facts import Facts
@@ -24,8 +24,8 @@ from ivfml.models.predictors.predictor import ArrayPredictor
 _AT_A_TRANSFER = (Question.TRANSFER, Question.EMBRYOS_KNOWN, Question.NEXT_RETRIEVAL)
 _COUNTED_EGGS = {Question.EMBRYOS: "oocytes", Question.NEXT_RETRIEVAL: "oocytes", Question.RETRIEVAL: "eggs_thawed"}
 _RESULTS = ("euploid_transferred", "embryos_euploid", "embryos_tested")
-_BLOCKS = {Question.TRANSFER: 8192, Question.EMBRYOS_KNOWN: 4096}
-"""So many rows' sums fit in the processor's cache."""
+_BLOCKS = {Question.TRANSFER: 8000, Question.EMBRYOS_KNOWN: 4000}
+"""So many rows' sums fit in the processor's cache. At a power of two, an array's rows would evict each other."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Estimate:
     """(levels, rows)."""
     variance: Callable[[Sequence[int]], Floats]
     """Of the chance of some levels."""
+    shown_by_failing: Callable[[], dict[str, Floats]] = dict
 
 
 class JourneyAnswer(ArrayPredictor):
@@ -78,29 +79,37 @@ class JourneyAnswer(ArrayPredictor):
         return np.hstack([np.empty((self.levels, 0)), *(each.chances for each in self._estimates(rows))]).T
 
     def with_errors(self, rows: Cycles, events: Sequence[Event]) -> tuple[Floats, Floats]:
-        found = [np.empty((self.levels + len(events), 0))]
+        found, shown = [np.empty((self.levels + len(events), 0))], []
         for each in self._estimates(rows):
             found.append(np.vstack([each.chances, *(np.sqrt(each.variance(event.levels)) for event in events)]))
+            if events:
+                shown.append(each.shown_by_failing())
+        if events:
+            self._shown(rows, shown)
         chances, errors = np.split(np.hstack(found).T, [self.levels], axis=1)
         return chances, errors
 
     def further_retrievals(self, rows: Cycles, count: int, years: float) -> tuple[Floats, Floats]:
         """(rows, count): the chance at each retrieval after this one, if all before it fail, and its error."""
         found = [np.empty((2, count, 0))]
-        for facts in self._in_blocks(rows):
-            retrieval, each = Retrieval(self.journey, facts), []
-            for _ in range(count):
-                retrieval = retrieval.after_failing(years)
-                each.append((retrieval.course.birth, np.sqrt(retrieval.course.variance())))
-            found.append(np.swapaxes(each, 0, 1))
+        shown = self._shown(rows, (Retrieval(self.journey, each).shown_by_failing() for each in self._in_blocks(rows)))
+        for facts, first in zip(self._in_blocks(rows), shown, strict=True):
+            later = [next_retrieval(self.journey, facts, years, first)]
+            while len(later) < count:
+                later.append(later[-1].after_failing(years))
+            found.append(np.swapaxes([(each.course.birth, np.sqrt(each.course.variance())) for each in later], 0, 1))
         chances, errors = np.concatenate(found, axis=2)
         return chances.T, errors.T
+
+    def _shown(self, rows: Cycles, by_block: Iterable[dict[str, Floats]]) -> list[dict[str, Floats]]:
+        """Kept with the rows, so that their first retrieval is worked out once. Holding `self` keeps its id taken."""
+        return rows.remembered(("shown by failing", id(self)), lambda: (list(by_block), self))[0]
 
     def _estimates(self, rows: Cycles) -> Iterator[Estimate]:
         return map(self._estimate, self._in_blocks(rows))
 
     def _in_blocks(self, rows: Cycles) -> Iterator[Facts]:
-        size = _BLOCKS.get(self.question, 1024)
+        size = _BLOCKS.get(self.question, 1000)
         for start in range(0, len(rows), size):
             yield self.journey.facts(rows if len(rows) <= size else rows.take(slice(start, start + size)), self.moment)
 
@@ -124,7 +133,8 @@ class JourneyAnswer(ArrayPredictor):
             case Question.EMBRYOS_KNOWN:
                 return of_course(from_embryos(journey, facts))
             case Question.RETRIEVAL:
-                return of_course(Retrieval(journey, facts).course)
+                retrieval = Retrieval(journey, facts)
+                return replace(of_course(retrieval.course), shown_by_failing=retrieval.shown_by_failing)
             case Question.NEXT_RETRIEVAL:
                 return of_course(after_failure(journey, facts, journey.habits.months_to_return / 12).course)
 

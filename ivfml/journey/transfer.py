@@ -51,9 +51,6 @@ class Transfer:
         """Added to the log-odds of each embryo but the best. Clinics add embryos where they expect less of them."""
         return self._stage.constant("further")
 
-    def carried(self, **facts: Floats | float) -> Floats:
-        return expit(self.uterus.moved(**facts).log_odds) * self.kept
-
     @cached_property
     def babies(self) -> Floats:
         """The chances of 0, 1, 2 and more."""

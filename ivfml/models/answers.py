@@ -53,6 +53,8 @@ class Answers:
     """By event: the SD of each row's chance over the values that its blanks might have. It widens the band."""
     outcomes_until: str = ""
     basis: Basis = Basis.CLINIC
+    scored: Cycles | None = None
+    """The rows as the predictor was given them, with what it has derived from them."""
 
     @cached_property
     def answered(self) -> Mask:

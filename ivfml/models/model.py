@@ -195,8 +195,8 @@ class Model(Frozen):
         """With standard errors for `events`, where the predictor has them."""
         (findings, judged), errors = self._findings(rows, examined, found), None
         probabilities = np.full((len(rows), len(self.outcome.levels)), np.nan)
-        if judged.any():
-            probabilities[judged], errors = self.at_level.with_errors(rows.take(judged), events)
+        if scored := rows.take(judged):
+            probabilities[judged], errors = self.at_level.with_errors(scored, events)
         spread = np.full((len(events), len(rows)), np.nan)
         spread[:, judged] = np.nan if errors is None else errors.T
         by_event = {event.name: each for event, each in zip(events, spread, strict=True)}
@@ -210,4 +210,5 @@ class Model(Frozen):
             cautions=[each for each in findings if each[0].severity is Severity.CAUTION],
             errors=by_event if self.predictor.averages_blanks else {},
             scatter=by_event if self.blanks else {},
+            scored=scored,
         )

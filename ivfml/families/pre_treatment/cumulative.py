@@ -54,7 +54,8 @@ def advise(model: Model, answers: Answers) -> Answers:
     """Adds `p_within_N`. Its range takes every retrieval's chance at the same end of that chance's own range."""
     chances, errors = np.full((2, len(answers.cycles), RETRIEVALS), np.nan)
     answered = answers.answered
-    chances[answered], later = at_each_retrieval(model, answers.answered_cycles, answers.probabilities[answered, 1])
+    rows = answers.scored if answers.scored and len(answers.scored) == answered.sum() else answers.answered_cycles
+    chances[answered], later = at_each_retrieval(model, rows, answers.probabilities[answered, 1])
     if answers.errors:
         errors[:, 0], errors[answered, 1:] = answers.errors["live_birth"], later
     low, high = around(chances, errors) if answers.errors else answers.range_of("live_birth", chances)
