@@ -50,7 +50,7 @@ class Database:
                 raise
             return []
 
-    def select(self, query: str) -> pa.Table:
+    def select(self, query: str, *, last: bool = False) -> pa.Table:
         try:
             with self._guarded(query):
                 options = {"stream_results": True, "no_parameters": True}

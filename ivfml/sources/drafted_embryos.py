@@ -66,7 +66,8 @@ def _from_embryos(
     if made and made is not put:
         inner["retrieval"], outer = str(field(made.header)), [*outer, "MIN(retrieval) AS retrieval"]
         source = equal(field(made.header), made, query.cycle, "put_back.retrieval")
-        query.selected["source_cycle_id"] = Selected(f"CASE WHEN NOT {source} THEN r.{quoted(query.cycle.header)} END")
+        own = f"r.{quoted(query.cycle.header)}" if made.respelt else "put_back.retrieval"
+        query.selected["source_cycle_id"] = Selected(f"CASE WHEN NOT {source} THEN {own} END")
     if grade:
         inner["grade"] = str(field(grade))
         rows = (

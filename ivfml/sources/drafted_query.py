@@ -10,7 +10,7 @@ from ivfml.data.layouts.header_roles import ROLES, Match
 from ivfml.data.layouts.mapper import DAYS_A_YEAR
 from ivfml.data.schema import COLUMNS, GRADES
 from ivfml.sources.guessing import Link, Table, links
-from ivfml.sources.sql import literal, quoted
+from ivfml.sources.sql import literal, quoted, tokens
 
 DAY_SECONDS = 86_400
 _PASSED_ON = {*COLUMNS, "frozen", "height", "weight", "born"} - {"patient_id", "cycle_id", "source_cycle_id"}
@@ -204,7 +204,10 @@ class DraftedQuery:
         if self.steps:
             lines.append("WITH " + ",\n".join(f"{name} AS (\n{indented(step)}\n)" for name, step in self.steps.items()))
         columns = [f"{self.selected[name].sql} AS {name}" for name in ROLES if name in self.selected]
-        return "\n".join([*lines, select(columns, f"{quoted(self.cycle.table.name)} c", *self.joins.values()), ""])
+        # The retrieval's row may serve only to date the results.
+        of_retrieval = any(each.word == "r" for each in tokens(" ".join(columns)))
+        joins = [join for alias, join in self.joins.items() if alias != "r" or of_retrieval]
+        return "\n".join([*lines, select(columns, f"{quoted(self.cycle.table.name)} c", *joins), ""])
 
 
 def select(columns: Sequence[str], source: str, *clauses: str) -> str:

@@ -87,21 +87,30 @@ class InMemory:
         found = self._tables.get(sql.tokens(table)[-1].name.casefold())
         return [] if found is None else list(found.column_names)
 
-    def select(self, query: str) -> pa.Table:
+    def select(self, query: str, *, last: bool = False) -> pa.Table:
         pa.default_memory_pool().release_unused()
         # DuckDB gives its memory back only when it is closed.
         with duckdb.connect(config=_CLOSED | _FRUGAL) as connection:
-            for name, table in self._tables.items():
-                connection.register(name, table)
-            return self._run(connection, query)
+            for name in self._tables:
+                connection.register(name, self._tables[name])
+            return self._run(connection, query, last)
 
-    def _run(self, connection: duckdb.DuckDBPyConnection, query: str) -> pa.Table:
+    def _run(self, connection: duckdb.DuckDBPyConnection, query: str, last: bool) -> pa.Table:
         timer = Timer(sql.PATIENCE_SECONDS, connection.interrupt)
         timer.start()
         try:
-            if [each.type for each in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
-                raise StoppedError(Stop.REFUSED, sql.ONLY_READS)
-            reader = connection.sql(query).to_arrow_reader(sql.BATCH_ROWS)
+            _select(connection, query)
+            # DuckDB holds every sort and join until a statement ends, so each step is a statement of its own.
+            steps, final = sql.steps(query)
+            if self._tables.keys() & set(map(str.casefold, steps)):
+                steps, final = {}, query
+            for name, step in steps.items():
+                _select(connection, step).create(sql.quoted(name))
+            for name in self._tables.keys() - sql.names(final) if last else ():
+                connection.unregister(name)
+                del self._tables[name]
+            pa.default_memory_pool().release_unused()
+            reader = _select(connection, final).to_arrow_reader(sql.BATCH_ROWS)
             parts = sql.gathered(map(_compact, reader), self._limits)
             return pa.concat_tables(parts) if parts else reader.schema.empty_table()
         except duckdb.PermissionException:
@@ -113,6 +122,12 @@ class InMemory:
             raise StoppedError(Stop.CHANGED, said if timer.is_alive() else sql.TOO_SLOW) from None
         finally:
             timer.cancel()
+
+
+def _select(connection: duckdb.DuckDBPyConnection, query: str) -> duckdb.DuckDBPyRelation:
+    if [each.type for each in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+        raise StoppedError(Stop.REFUSED, sql.ONLY_READS)
+    return connection.sql(query)
 
 
 def _compact(batch: pa.RecordBatch) -> pa.Table:

@@ -40,19 +40,22 @@ class Result:
 def of_query(
     tables: sql.Tables, query: str, layout: Layout, wanted: Wanted, as_of: date | None, files: dict[str, FileTable]
 ) -> Result:
-    """`files` are the tables that came from files, whose own rows a finding can then name."""
-    table = tables.select(query)
+    """`files` are the tables that came from files, whose rows a finding can name. To spare memory it is emptied."""
+    headers = layout.columns["cycle_id"].headers() if "cycle_id" in layout.columns else []
+    # First, so that a cycle entered while the query runs does not seem to have been dropped.
+    cycles = joins.table_of_cycles(tables, query, headers[-1]) if headers else None
+    origin = cycles and files.get(cycles.use.name.casefold())
+    own = joins.as_ids(origin.table[cycles.key]) if origin and cycles else pa.array([], TEXT)
+    files.clear()
+    table = tables.select(query, last=True)
     if not table.num_rows:
         raise StoppedError(Stop.EMPTY, "The query gives no rows.")
     table = pa.table([_storable(column) for column in table.columns], names=table.column_names)
-    result, ids, cycles = Result([]), _values(table, layout, "cycle_id"), None
+    result, ids = Result([]), _values(table, layout, "cycle_id")
     if ids.known.any():
-        cycles = joins.table_of_cycles(tables, query, layout.columns["cycle_id"].headers()[-1])
         result.mismatches = joins.mismatches(query, table, ids, cycles)
     elif len(list(sql.uses(query))) > 1:
         raise StoppedError(Stop.REFUSED, "The query gives no cycle_id, without which its joins cannot be checked.")
-    origin = cycles and files.get(cycles.use.name.casefold())
-    own = joins.as_ids(origin.table[cycles.key]) if origin and cycles else pa.array([], TEXT)
     for each in result.mismatches:
         rows = np.sort(positions_in(each.ids, own))
         where = _rows(origin, rows[rows >= 0]) if origin else ""

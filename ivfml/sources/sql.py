@@ -62,8 +62,8 @@ class Tables(Protocol):
     def headers(self, table: str) -> list[str]:
         """Empty if there is no such table. Its name is written as in a query."""
 
-    def select(self, query: str) -> pa.Table:
-        """Raises `StoppedError`, whose message holds no value from a row."""
+    def select(self, query: str, *, last: bool = False) -> pa.Table:
+        """Raises `StoppedError`, whose message holds no value from a row. After the `last`, no table is needed."""
 
 
 class Token(NamedTuple):
@@ -161,6 +161,19 @@ def _where(query: str, rest: Sequence[Token]) -> str:
     end = next(each for each in rest if each.depth < level or (each.depth == level and each.word in _AFTER_WHERE))
     starts = (each.start for each in rest if each.depth == level and each.word == "where" and each.start < end.start)
     return query[next(starts, end.start) : end.start]
+
+
+def steps(query: str) -> tuple[dict[str, str], str]:
+    """The named parts of a plain WITH, and the SELECT that follows. Any other query is given back whole."""
+    outer, found = [each for each in tokens(query) if not each.depth], {}
+    for at in range(0, len(outer) - 5, 5):
+        lead, name, naming, opening, closing, then = outer[at : at + 6]
+        if [each.word for each in (lead, naming, opening, closing)] != ["," if at else "with", "as", "(", ")"]:
+            break
+        found[name.name] = query[opening.start + 1 : closing.start]
+        if then.word == "select":
+            return found, query[then.start :]
+    return {}, query
 
 
 def origins(query: str, header: str) -> list[str]:

@@ -147,3 +147,16 @@ def test_files_are_typed_by_our_own_reader():
         ["8", "2", "None", "None", "2.25", "None", "x"],
     ]
     assert [(each.column, each.rows) for each in problems] == [("Seen", {"a.csv": [3]})]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        'WITH a AS (SELECT * FROM cycles -- all\n), "b.c" AS (SELECT id FROM a) SELECT COUNT(*) FROM "b.c"',
+        "WITH cycles AS (SELECT * FROM cycles) SELECT COUNT(*) FROM cycles",
+        "WITH a AS (SELECT 1), b(n) AS (SELECT id FROM cycles) SELECT COUNT(n) FROM b",
+        "WITH RECURSIVE a AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM a WHERE n < 2) SELECT COUNT(*) FROM a",
+    ],
+)
+def test_every_form_of_with_is_run(query):
+    assert InMemory({"cycles": pa.table(ROWS["cycles"])}, Limits()).select(query)[0].to_pylist() == [2]
