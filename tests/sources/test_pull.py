@@ -13,12 +13,15 @@ from ivfml.data.checks.rules import judge_plainly
 from ivfml.data.checks.screening import screen
 from ivfml.data.deliveries import merge
 from ivfml.errors import UsageError
+from ivfml.operations import summary
 from ivfml.operations.exports import reading, source_states
 from ivfml.operations.opening import OpenWorkspace
+from ivfml.operations.roles import Role
 from ivfml.workspace import git
 from ivfml.workspace.snapshot import Snapshot
 from tests.clinics.years import command, delivery, files_with
 from tests.sources.systems import AS_OF, CORE, age, assert_same, cycles, drop, flat, load, tables, truth
+from tests.web.conftest import Site
 
 MARCH, APRIL, MAY = date(2025, 3, 31), date(2025, 4, 30), date(2025, 5, 31)
 PLAIN = """
@@ -268,3 +271,20 @@ def test_a_flat_export_may_come_as_a_file_for_each_year(workspace, tmp_path):
     years = dict(iter(rows.groupby(pd.to_datetime(rows["cycle_date"]).dt.year)))
     workspace.source("meadow", folder=drop(tmp_path / "in", years))
     assert pull(workspace).rows == len(rows)
+
+
+def test_a_stopped_clinic_shows_on_the_network_page_and_in_the_summary(workspace, folder):
+    pull(workspace)
+    shutil.rmtree(folder)
+    pull(workspace)
+    site = Site(workspace.root)
+    assert "Its source cannot be reached" in site.visitor(Role.REVIEWER).get("/").text
+    told = summary.summarise(site.workspace, 0, [], [])
+    assert ([each.clinic for each in told.not_pulled], told.ok) == (["meadow"], False)
+    assert "Its source cannot be reached" in told.text
+    assert str(folder) not in told.text
+
+
+def test_separate_tables_with_no_query_are_told_to_be_joined(workspace, tmp_path):
+    workspace.source("meadow", folder=drop(tmp_path / "in", tables()))
+    assert "need joining" in pull(workspace).reason

@@ -16,7 +16,7 @@ from ivfml.monitoring.signals import ChartedStage
 from ivfml.operations.champions import monitoring
 from ivfml.operations.champions.alerts import StandingAlert, standing
 from ivfml.operations.champions.status import Row, status
-from ivfml.operations.exports import stored_totals
+from ivfml.operations.exports import source_states, stored_totals
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.oversight import comparing
 from ivfml.operations.visibility import EVERY_CLINIC, Visible
@@ -69,14 +69,26 @@ class Attention(Frozen):
 def briefing(
     workspace: OpenWorkspace, rows: Sequence[Row], alerts: Sequence[StandingAlert], visible: Visible = EVERY_CLINIC
 ) -> list[Attention]:
-    """For each clinic that has one of these alerts or is out of line: the worse first, and acknowledged ones last."""
+    """For each clinic with one of these alerts, out of line or not pulled: the worse first, acknowledged ones last."""
+    troubles = {each.clinic: each for each in source_states.troubles(workspace) if each.clinic in visible}
     findings, out_of_line, found = stored_totals.findings(workspace), _out_of_line(workspace, visible), []
-    for clinic in dict.fromkeys([*(alert.clinic for alert in alerts), *out_of_line]):
+    for clinic in dict.fromkeys([*(alert.clinic for alert in alerts), *out_of_line, *troubles]):
         own = [row for row in rows if row.clinic == clinic], [alert for alert in alerts if alert.clinic == clinic]
         gaps = _gaps(workspace, clinic, findings.get(clinic))
         attention = _attention(clinic, findings.get(clinic), *own, out_of_line.get(clinic, []), gaps)
         found.append(attention.model_copy(update=_OUTSIDE) if workspace.is_outside(clinic) else attention)
+        if trouble := troubles.get(clinic):
+            found[-1] = _with_source(found[-1], trouble, alone=not (own[1] or clinic in out_of_line))
     return sorted(found, key=lambda each: (each.acknowledged, not each.worse))
+
+
+def _with_source(attention: Attention, trouble: source_states.Trouble, *, alone: bool) -> Attention:
+    """`alone` if the clinic needs attention for no other reason."""
+    said = {"changed": trouble.what, "next_step": trouble.next_step}
+    if alone:
+        return attention.model_copy(update=said | {"acknowledged": False, "worse": False, "since": None, "stage": None})
+    said = {name: f"{getattr(attention, name)} {text}" for name, text in said.items()}
+    return attention.model_copy(update=said | {"acknowledged": False})
 
 
 def alerts_and_briefing(
