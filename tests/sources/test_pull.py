@@ -16,7 +16,6 @@ from ivfml.errors import UsageError
 from ivfml.operations import summary
 from ivfml.operations.exports import reading, source_states
 from ivfml.operations.opening import OpenWorkspace
-from ivfml.operations.roles import Role
 from ivfml.workspace import git
 from ivfml.workspace.snapshot import Snapshot
 from tests.clinics.years import command, delivery, files_with
@@ -278,7 +277,7 @@ def test_a_stopped_clinic_shows_on_the_network_page_and_in_the_summary(workspace
     shutil.rmtree(folder)
     pull(workspace)
     site = Site(workspace.root)
-    assert "Its source cannot be reached" in site.visitor(Role.REVIEWER).get("/").text
+    assert "Its source cannot be reached" in site.user().get("/").text
     told = summary.summarise(site.workspace, 0, [], [])
     assert ([each.clinic for each in told.not_pulled], told.ok) == (["meadow"], False)
     assert "Its source cannot be reached" in told.text
