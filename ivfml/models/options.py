@@ -22,8 +22,10 @@ class WindowOptions(Frozen):
 
 
 class BorrowingOptions(Frozen):
-    clinics: int = Field(6, ge=0, description="How many other clinics, the largest first, lend rows. 0 turns it off.")
-    rows: int = Field(12_000, ge=500, description="The most rows that are borrowed, the latest first.")
+    clinics: int = Field(
+        6, ge=0, description="0 stops learning from other clinics. Otherwise, how many lend rows to a plug-in's family."
+    )
+    rows: int = Field(12_000, ge=500, description="The most rows that such a family borrows, the latest first.")
 
 
 class OwnOptions(Frozen):

@@ -47,7 +47,9 @@ def _of_stage(name: str, stage: StageSummary) -> Iterator[str]:
         yield "its figures do not match its terms"
     for score, moments in stage.moments.items():
         reach = np.array([TERMS[term].high - TERMS[term].low for term in stage.terms.get(score, ())])
-        if not all((np.abs([each.mean, np.sqrt(each.covariance.diagonal())]) < 2 * reach).all() for each in moments):
+        if not all(
+            (np.abs(np.vstack([each.mean, np.sqrt(each.covariance.diagonal())])) < 2 * reach).all() for each in moments
+        ):
             yield "its patients' values are impossible"
     at, root = [usual.names.index(each) for each in stage.names], square(stage.information)
     if not (np.abs(root) < 1 / _MOST_PRECISE).all():

@@ -133,7 +133,7 @@ class _StagePool:
             terms=self.terms,
             moments=self.moments,
             mean=(covariance @ (self.pull - pull)).round(6).tolist(),
-            root=root_of(covariance),
+            root=root_of(np.asarray(covariance, float)),
             # The fewer the clinics, the less their spread is known.
             spread=np.sqrt(self.variance * (1 + 2 / others)).round(6).tolist(),
         )

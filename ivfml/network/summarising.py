@@ -37,7 +37,7 @@ def summarise(export: Export) -> Summary:
             continue
         _, patient = np.unique(patients[fit.rows.observed.cycles], return_inverse=True)
         if patient.max(initial=0) + 1 >= _LEAST_PATIENTS:
-            by_patient = np.array([np.bincount(patient, each) for each in fit.gradients])
+            by_patient = np.array([np.bincount(patient, each) for each in fit.gradients], dtype=float)
             stages[name] = _of_stage(fit, by_patient)
     habits = learner.records.habits
     return Summary(

@@ -105,7 +105,7 @@ def erasure_notes(found: Iterable[Erasure]) -> list[str]:
     """What can no longer be reproduced, for each clinic."""
     return [
         f"Patients were erased from {clinic}, last on {at:%Y-%m-%d}. Models trained before then on its exports, at "
-        "clinics that borrowed from it too, can no longer be reproduced exactly."
+        "clinics that borrowed its rows too, can no longer be reproduced exactly."
         for clinic, at in {each.clinic: each.at for each in found}.items()
     ]
 

@@ -55,7 +55,7 @@ def measures(evidence: Evidence, policy: Policy) -> dict[str, Measure]:
     main, count, found = evidence.main.model, evidence.count, dict[str, Estimate | None]()
     if ratio(main.agreement):
         found = {"skill": main.auc, "slope_floor": main.slope, "observed_expected": main.agreement.ratio}
-        found["beats_control"] = evidence.against_control and evidence.against_control.log_loss_gain
+        found["beats_control"] = evidence.against_control.log_loss_gain if evidence.against_control else None
         if count:
             found |= {"observed_expected": count.model.means.ratio, "slope_floor": count.model.slope}
             found["coverage"] = count.model.coverage_error

@@ -96,7 +96,7 @@ def _validation(cohort: Cohort, options: Options) -> Validation | None:
         for label, applies in named_groups(family).items()
         if rows[PATIENT][np.asarray(applies(rows))].nunique() >= LEAST_PATIENTS
     }
-    noise = NOISE * secret_noise(training.levels, first.model[:, 0]).normal(size=len(found))
+    noise = NOISE * secret_noise(training.levels.astype(float), first.model[:, 0]).normal(size=len(found))
     return Validation(
         question=cohort.question,
         measures={

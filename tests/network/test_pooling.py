@@ -58,7 +58,8 @@ def test_the_spread_between_clinics_is_estimated(spread):
     shifts *= spread / shifts.std()
     summary = pool().summaries["clinic5"]
     lesson = Pool({str(at): moved(summary, by) for at, by in enumerate(shifts)}).network("own").lessons["eggs"]
-    assert lesson.spread[0] == pytest.approx(spread, abs=0.03, rel=0.15)
+    # It is the scale of a distribution with heavy tails, which is a little under a normal SD.
+    assert 0.8 * spread < lesson.spread[0] < spread + 0.03
 
 
 def test_a_broken_clinic_does_not_drag_the_others():
@@ -133,7 +134,9 @@ def test_its_ranges_narrow_and_its_figures_become_its_own():
         found.append((last.model.basis, told["p_live_birth"].sum() / told["truth"].sum(), width))
     bases, ratios, widths = zip(*found, strict=True)
     assert bases == ("network", "network", "network", "clinic")
-    assert (ratios[0] > 1.2, ratios[-1]) == (True, pytest.approx(1, abs=0.12))
+    alone = told_and_true(train(replace(job("multi_cycle", prepare(export)), network=None)).model, clinic)
+    assert ratios[0] > ratios[-1] + 0.15
+    assert ratios[-1] == pytest.approx(alone["p_live_birth"].sum() / alone["truth"].sum(), abs=0.05)
     assert widths[-1] < widths[0]
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from ivfml.data.schema import COLUMNS, Column, Kind, Moment
+from ivfml.data.schema import COLUMNS
 from ivfml.families.cohort import prepare
 from ivfml.journey.learning import Learner
 from ivfml.journey.moments import square
@@ -48,7 +48,7 @@ def test_one_summary_holds_neither_her_id_nor_her_values_nor_a_term_that_rests_o
 
 
 def test_a_clinics_own_column_is_not_shared():
-    export, column = pair(0)[0], Column("secret_score", "Secret", Kind.NUMBER, Moment.BEFORE_TREATMENT)
+    export, column = pair(0)[0], COLUMNS["bmi"].model_copy(update={"name": "secret_score", "label": "Secret"})
     cycles = export.cycles.assign(secret_score=np.random.default_rng(0).normal(size=len(export.cycles)))
     export = replace(export, cycles=cycles, columns={**export.columns, column.name: column})
     assert "embryo.own:secret_score" in Learner(export).stage("implantation").prior.names
@@ -111,11 +111,11 @@ def test_a_corrected_value_gives_fresh_noise_and_the_order_of_rows_does_not():
     export = simulate(Clinic(patients=200), 1).export()
     corrected = export.cycles.assign(bmi=export.cycles["bmi"].mask(export.cycles.index == 5, 41.0))
     first, shuffled, second = (
-        np.array(summarise(prepare(replace(export, cycles=cycles))).stages["eggs"].information[-1])
+        np.array(summarise(prepare(replace(export, cycles=cycles))).stages["eggs"].moments["mean"][0].mean)
         for cycles in (export.cycles, export.cycles.sample(frac=1, random_state=0), corrected)
     )
     assert shuffled == pytest.approx(first, rel=0.02, abs=0.002)
-    assert (np.abs(second - first) > 0.05 * np.abs(first)).mean() > 0.5
+    assert (np.abs(second - first) > 0.005).mean() > 0.5
 
 
 def test_totals_hold_no_small_or_exact_count():

@@ -10,7 +10,7 @@ import pytest
 
 from ivfml import Workspace
 from ivfml.errors import IvfmlError, UsageError
-from ivfml.operations.champions import reviews
+from ivfml.operations.champions import reviews, serving
 from ivfml.operations.network.summary_file import SummaryFile
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.retraining import running
@@ -91,7 +91,10 @@ def test_a_clinic_opens_with_the_networks_figures_and_goes_on_with_its_first_exp
 
     add(home, "new", simulate(Clinic("new", 400, first=date(2026, 2, 1)), 1).table(LATER), LATER)
     assert [row.champion for key, row in retrain(home).items() if key[0] == "new"] == [2, 2]
-    assert told(home, "new")["p_live_birth"].to_numpy() == pytest.approx(first["p_live_birth"], abs=0.15)
+    second = told(home, "new")
+    assert set(second["basis"]) == {"network"}
+    assert (second["p_live_birth"] != first["p_live_birth"]).all()
+    assert (second["live_birth_high"] > first["live_birth_low"]).all()
 
 
 def test_a_clinics_families_keep_to_one_network(folder):
@@ -101,7 +104,10 @@ def test_a_clinics_families_keep_to_one_network(folder):
     retrain(home, clinics=("north",), families=("transfer",), refresh=True)
     assert [item.name for item in Plan(OpenWorkspace.open(home), Request()).due] == ["north.multi_cycle"]
     retrain(home)
-    one, other = (Workspace.open(home).model("north", family).model.predictor for family in ("transfer", "multi_cycle"))
+    one, other = (
+        serving.champion(OpenWorkspace.open(home), "north", family).model.predictor
+        for family in ("transfer", "multi_cycle")
+    )
     assert one.journey == other.journey
 
 

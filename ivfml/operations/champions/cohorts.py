@@ -59,7 +59,8 @@ class Origin:
 
     @property
     def options(self) -> Options:
-        return self.snapshot.params.methods_at(self.stored_export(self.clinic).clinic, self.family)
+        then = self.stored_export(self.clinic).clinic if self.lineage.export else self.clinic
+        return self.snapshot.params.methods_at(then, self.family)
 
     def stored_export(self, clinic: str) -> StoredExport:
         for name in versions.names_of(self.workspace.record, clinic) & self.snapshot.exports.keys():

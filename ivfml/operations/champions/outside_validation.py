@@ -18,6 +18,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.operations.validating import Validated, assess_in_full
 from ivfml.promotion.gate import judge
 from ivfml.public import count
+from ivfml.registry.summaries import Summaries
 from ivfml.training.borrowing import same_woman
 from ivfml.training.scoring import follow_up_limit, safety_limits, score
 from ivfml.validation.evidence import MIN_PATIENTS
@@ -79,9 +80,11 @@ def validate_model(
 
 
 def _patients_seen(origin: Origin, cycles: pd.DataFrame) -> pd.Series:
-    """Which cycles are of patients seen in the training period, at the model's clinic or one that could lend to it."""
+    """Which cycles are of patients seen in the training period, at the model's clinic or one here that taught it."""
     seen = pd.Series(False, index=cycles.index)
-    for clinic in (origin.clinic, *origin.lineage.lenders):
+    taught = Summaries(origin.workspace.record).members(origin.lineage.network)
+    here = (name for name, each in origin.snapshot.exports.items() if each.first_name in taught)
+    for clinic in {*here, *origin.lineage.lenders, *[origin.clinic] * bool(origin.lineage.export)}:
         known = origin.export(clinic).cycles
         seen |= same_woman(cycles, known[known["cycle_date"] <= pd.Timestamp(origin.model.fitted_until)])
     return cycles[PATIENT][seen]

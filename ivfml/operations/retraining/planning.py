@@ -268,8 +268,15 @@ class Plan:
         """An export of no files for each clinic that was added empty and has sent none."""
         record, checks = self.workspace.record, self.snapshot.params.checks
         names = events.opened(record) - self.snapshot.exports.keys() - events.retired(record).keys()
-        blank = {"files": (), "layout": "", "as_of": None, "extra_columns": (), "checks": checks, "suites": {}}
-        empty = (StoredExport(clinic=name, **blank) for name in sorted(names))
+        blank: dict[str, object] = {
+            "files": (),
+            "layout": "",
+            "as_of": None,
+            "extra_columns": (),
+            "checks": checks,
+            "suites": {},
+        }
+        empty = (StoredExport.model_validate({"clinic": name, **blank}) for name in sorted(names))
         # Another copy of the workspace may have had its first export.
         return {each.clinic: each for each in empty if not quality.accepted_before(self.workspace, each)}
 

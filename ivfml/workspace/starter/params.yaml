@@ -11,7 +11,7 @@ methods:
     months: 12         # the latest mature period is held out: at least this long,
     rows: 1000         # and longer until it holds this many cycles
   borrowing:
-    clinics: 6         # how many other clinics may lend cycles; 0 turns borrowing off
+    clinics: 6         # 0 stops learning from other clinics; any other number caps only plug-ins
 
 # The promotion policy. A section named after a family overrides `default` for that family.
 gate:
