@@ -1,6 +1,7 @@
 """A network's workspace, a clinic that opens in it, and a clinic abroad that exchanges files with it."""
 
 import json
+import re
 import shutil
 from datetime import date, timedelta
 from functools import cache
@@ -17,7 +18,8 @@ from ivfml.operations.retraining import running
 from ivfml.operations.retraining.planning import Plan, Request
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.workspace import changes
-from tests.platform.workspaces import PLANTED, add, command, made_once
+from tests.platform.workspaces import PLANTED, add, command, ivfml, made_once, results
+from tests.web.conftest import Site
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("network workspaces")]
 AS_OF, LATER = date(2026, 3, 31), date(2026, 4, 30)
@@ -86,11 +88,18 @@ def test_a_clinic_opens_with_the_networks_figures_and_goes_on_with_its_first_exp
     assert not any(row.due for row in retrain(home).values())
     dossier = reviews.dossier(OpenWorkspace.open(home), "new", "multi_cycle", 1)
     assert "the patients of 3 other clinics" in dossier
+    visitor, clinic = Site(home).user(), "/clinics/new"
+    pages = {"/", "/models", "/compare", clinic, f"{clinic}/models/multi_cycle", f"{clinic}/monitoring"}
+    pages |= {link for page in sorted(pages) for link in re.findall(f'href="({clinic}[^"#]*)', visitor.get(page).text)}
+    assert [page for page in sorted(pages) if visitor.get(page).status_code >= 500] == []
     for words in (["status"], ["review", "new", "multi_cycle"], ["monitor"], ["history"], ["alerts"], ["compare"]):
         assert "Traceback" not in command(*words, cwd=home).stderr
 
     add(home, "new", simulate(Clinic("new", 400, first=date(2026, 2, 1)), 1).table(LATER), LATER)
-    assert [row.champion for key, row in retrain(home).items() if key[0] == "new"] == [2, 2]
+    # With Prefect and MLflow, which is also told of the versions that had no export.
+    finished = ivfml("retrain", "--json", cwd=home)
+    assert [row["champion"] for name, row in results(finished).items() if name.startswith("new.")] == [2, 2]
+    assert not OpenWorkspace.open(home, catch_up=False).mlflow.behind
     second = told(home, "new")
     assert set(second["basis"]) == {"network"}
     assert (second["p_live_birth"] != first["p_live_birth"]).all()
