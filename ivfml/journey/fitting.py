@@ -13,7 +13,7 @@ from ivfml.journey.changes import History, Readings, Search
 from ivfml.journey.facts import Facts
 from ivfml.journey.likelihoods import Expectation, Value
 from ivfml.journey.model import Level, Stage
-from ivfml.journey.moments import DIGITS, root_of
+from ivfml.journey.moments import DIGITS, rare_terms, root_of
 from ivfml.journey.priors import Prior
 from ivfml.journey.records import Observed
 from ivfml.journey.score import Score
@@ -97,6 +97,15 @@ class StageRows:
                 self.log_chance({**values, slot.score: values[slot.score]._replace(mean=mean)}) - log_chance
             ) / _STEP
             gradients[self._places[slot.score], slot.rows] += slot.terms * slope[slot.rows]
+        return gradients
+
+    def without_rare(self, gradients: Floats) -> Floats:
+        """As if every patient had the usual value of each rare term. What is stored must give none of them away."""
+        gradients = gradients.copy()
+        for name, score in self.scores.items():
+            rare, usual = rare_terms(score.values(self.observed.facts))
+            own = gradients[self._places[name]]
+            own[1:] = np.where(rare, np.nan_to_num(usual) * own[0], own[1:])
         return gradients
 
     def search(self, params: Floats, shift: Floats, learnt_until: int) -> Search:
@@ -187,7 +196,8 @@ class StageFit:
     @cached_property
     def stage(self) -> Stage:
         """At the latest level."""
-        root = root_of(np.asarray(np.linalg.inv(self.information + self.prior.precision), float))
+        gradients = self.rows.without_rare(self.gradients)
+        root = root_of(np.asarray(np.linalg.inv(gradients @ gradients.T + self.prior.precision), float))
         stage = Stage(scores=self._scores(self.params), root=root, misfit=self.rows.design.misfit)
         return self.rows.now(stage, self.history) if self.history else stage
 

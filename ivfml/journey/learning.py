@@ -141,7 +141,7 @@ def _unfitted(stage: str, name: str, terms: tuple[Term, ...], observed: Observed
     thawed = observed.facts["thawed"] == 1
     moments = []
     for at, kind in enumerate((~thawed, thawed) if STAGES[stage].scores[name].by_thawing else (thawed | True,)):
-        latest = observed.facts.take(np.flatnonzero(kind)[-_RECENT_ROWS:])
+        latest = observed.facts.take(observed.latest(kind, _RECENT_ROWS))
         each = [facts for _, facts in embryo_facts(latest)] if name == "embryo" else [latest]
         usual = (
             (lesson.usual_moments(name, at, terms), _NETWORK_ROWS) if lesson else (usual_moments(terms), _USUAL_ROWS)

@@ -42,7 +42,8 @@ class Moments(Frozen):
 
 def learn_moments(terms: Floats, usual: Moments, weight: float) -> Moments:
     """By the EM algorithm, from (terms, rows) with NaN for blanks. `usual` counts as `weight` rows."""
-    terms = _without_rare(terms)
+    rare, usual_value = rare_terms(terms)
+    terms = np.where(rare, usual_value, terms)
     blank, pattern = patterns_of(np.isnan(terms))
     values = np.vstack([np.ones(terms.shape[1]), np.nan_to_num(terms)])
     sums = np.array([(part := values[:, pattern == at]) @ part.T for at in range(len(blank))])
@@ -57,16 +58,17 @@ def learn_moments(terms: Floats, usual: Moments, weight: float) -> Moments:
     return Moments.of(mean, covariance)
 
 
-def _without_rare(terms: Floats) -> Floats:
-    """The covariances of a term that varies in few patients would give their other values away."""
+def rare_terms(terms: Floats) -> tuple[Mask, Floats]:
+    """As (terms, 1): those that vary in few patients, and their usual values, which are NaN if few are known.
+
+    Such a term's covariances would give those patients' other values away.
+    """
     known = (~np.isnan(terms)).sum(axis=1, keepdims=True)
-    low, high = (
-        np.fmin.reduce(terms, 1, keepdims=True, initial=np.inf),
-        np.fmax.reduce(terms, 1, keepdims=True, initial=-np.inf),
-    )
+    low = np.fmin.reduce(terms, 1, keepdims=True, initial=np.inf)
+    high = np.fmax.reduce(terms, 1, keepdims=True, initial=-np.inf)
     at_low, at_high = ((terms == end).sum(axis=1, keepdims=True) for end in (low, high))
     usual = np.where(known < 2 * _LEAST_ROWS, np.nan, np.where(at_low > at_high, low, high))
-    return np.where(known - np.maximum(at_low, at_high) < _LEAST_ROWS, usual, terms)
+    return known - np.maximum(at_low, at_high) < _LEAST_ROWS, usual
 
 
 def patterns_of(blank: Mask) -> tuple[Mask, Integers]:

@@ -52,6 +52,11 @@ class Observed:
     def __len__(self) -> int:
         return len(self.cycles)
 
+    def latest(self, among: Mask, count: int) -> Mask:
+        """About so many, in whole months. A register has no ids or days, and the file's order must play no part."""
+        months = self.months[among][-count:]
+        return among & (self.months >= months[0]) if len(months) else among
+
     def take(self, rows: Mask) -> Self:
         seen = {name: values[rows] for name, values in self.seen.items()}
         return replace(self, facts=self.facts.take(rows), seen=seen, cycles=self.cycles[rows], months=self.months[rows])
