@@ -14,9 +14,9 @@ from ivfml.operations.champions import meeting
 from ivfml.operations.champions.serving import champion
 from ivfml.operations.champions.status import Row
 from ivfml.operations.consulting.consult import LONGEST_WAIT, MOST_CYCLES, consult
+from ivfml.operations.consulting.listed import given
 from ivfml.operations.consulting.outlook import Outlook
 from ivfml.operations.consulting.panel import Panel
-from ivfml.operations.consulting.record import read_stored
 from ivfml.promotion.impact import Impact
 from ivfml.registry.entries import Decision, Standing
 from ivfml.web.failures import BadInputError, Failure, FieldProblem
@@ -244,7 +244,7 @@ def _waiting(item: meeting.ClinicReview) -> WaitingClinic:
 def outlooks(request: Request, clinic: str, asked: Asked) -> Outlooks:
     panel = Panel.at(workspace(request), clinic)
     check_fields(workspace(request), clinic, panel.extra_columns, asked.patients)
-    stored = read_stored(asked.embryos if isinstance(asked.embryos, str) else ",".join(asked.embryos))
+    stored = given(asked.embryos if isinstance(asked.embryos, str) else ",".join(asked.embryos))
     found = consult(panel, patients_from(asked.patients, panel.extra_columns), stored, asked.wait)
     if problems := [FieldProblem(**dict(problem)) for each in found for problem in each.problems]:
         raise BadInputError(problems)

@@ -19,9 +19,10 @@ from ivfml.operations.champions.serving import NoChampionError
 from ivfml.operations.consulting import yields
 from ivfml.operations.consulting.embryos import Embryos
 from ivfml.operations.consulting.in_hand import InHand, from_eggs
+from ivfml.operations.consulting.listed import given, listed
 from ivfml.operations.consulting.outlook import Chance, Outlook, Stage
 from ivfml.operations.consulting.panel import Hearing, Panel, with_range
-from ivfml.operations.consulting.record import Record, Stored, each_patient, read_stored
+from ivfml.operations.consulting.record import Record, Stored, each_patient
 from ivfml.operations.consulting.retrievals import Retrievals
 from ivfml.operations.opening import OpenWorkspace
 
@@ -29,9 +30,16 @@ MOST_PATIENTS, MOST_CYCLES, LONGEST_WAIT = 1000, 100, 120
 
 
 def consult(
-    panel: Panel, patients: Patients, embryos: Sequence[Stored] = (), wait: float = 0, today: date | None = None
+    panel: Panel,
+    patients: Patients,
+    embryos: Sequence[Stored] | None = None,
+    wait: float = 0,
+    today: date | None = None,
 ) -> list[Outlook]:
-    """An outlook for each patient, in the order of her first row. `wait` is the months before she goes on."""
+    """An outlook for each patient, in the order of her first row. `wait` is the months before she goes on.
+
+    With no `embryos` given, hers are those that her rows list as stored.
+    """
     if not panel.champions:
         raise NoChampionError(f"{panel.clinic} has no champion to consult. `ivfml status` says why.")
     if not 0 <= wait <= LONGEST_WAIT:
@@ -46,14 +54,18 @@ def consult(
             f"Stored embryos are one patient's, and there are {len(each)} patients. Give her rows one patient_id."
         )
     today = today or date.today()
-    return [_outlook(Hearing(panel, Record(patients, rows, embryos, panel.columns, today)), wait) for rows in each]
+    records = (
+        Record(patients, rows, listed(patients, rows) if embryos is None else embryos, panel.columns, today)
+        for rows in each
+    )
+    return [_outlook(Hearing(panel, record), wait) for record in records]
 
 
 def consult_table(
     workspace: OpenWorkspace, clinic: str, rows: Path | pd.DataFrame, layout: str | None, embryos: str, wait: float
 ) -> tuple[list[Outlook], Sequence[str]]:
     """For a file or DataFrame, with the warnings from reading it."""
-    panel, stored = Panel.at(workspace, clinic), read_stored(embryos)
+    panel, stored = Panel.at(workspace, clinic), given(embryos)
     patients = judged(read_patients(workspace, clinic, panel.extra_columns, rows, layout))
     return consult(panel, patients, stored, wait), patients.warnings
 
