@@ -90,7 +90,7 @@ class Learner:
         key = b"" if seen is None or seen.all() else np.packbits(seen).tobytes()
         self._fits.setdefault(key, {})
         fits = _recently(self._fits, key, _FITS_KEPT)
-        if name not in fits and name in ("loss", "implantation"):
+        if name not in fits and name in ("loss", "implantation") and "implantation" in self.records.stages:
             loss = self._fitted("loss", seen)
             fits["implantation"] = self._fitted("implantation", seen, loss.hindsight)
             fits["loss"] = loss.led_by(fits["implantation"])
