@@ -8,12 +8,15 @@ import pandas as pd
 import pytest
 
 from ivfml.data.belief import believe
+from ivfml.data.cycles import Cycles
 from ivfml.data.habits import HabitCode
 from ivfml.errors import NotApplicableError
 from ivfml.families import catalogue
 from ivfml.families.cohort import DISBELIEVED, build_cohort, prepare
 from ivfml.families.family import CATEGORY, DATE
 from ivfml.journey.learning import Learner
+from ivfml.journey.predictor import JourneyAnswer
+from ivfml.journey.questions import Question
 from ivfml.level.births import births_by_month
 from ivfml.models.options import Options
 from ivfml.monitoring.clinic import watch_clinic
@@ -36,8 +39,15 @@ def exported(*habits, patients=2500):
     return replace(clean, clinic=replace(clean.clinic, habits=habits)).export()
 
 
+@cache
+def latest():
+    return Cycles.of(prepare(exported()).cycles.query("embryos_transferred > 0").tail(300))
+
+
 def chance(export):
-    return births_by_month(Learner(prepare(export))).rates[-1]
+    """For the same patients, whatever the export."""
+    journey = Learner(prepare(export)).fit(["loss", "implantation"])
+    return 1 - JourneyAnswer(journey=journey, question=Question.TRANSFER, levels=2).chances(latest())[:, 0].mean()
 
 
 @pytest.mark.parametrize(("patients", "day"), [(2500, LATELY), (2500, EARLIER), (500, LATELY)])
