@@ -53,12 +53,13 @@ class Stage(Frozen):
         """(scores, scores, rows): how unsure some scores are, from the fit, the level and the blanks."""
         found = np.empty((len(scored), len(scored), max(each.values.shape[1] for _, each in scored)))
         for at, (name, each) in enumerate(scored):
-            # One product gives this score's covariance with every coefficient.
-            block = self._covariance[:, self._places[name]]
+            # One product gives this score's covariance with every coefficient from the first that is needed.
+            start = min(self._places[other].start for other, _ in scored[at:])
+            block = self._covariance[start:, self._places[name]]
             shared = block[:, 1:] @ each.values
             shared += block[:, :1]
             for other, (other_name, theirs) in enumerate(scored[at:], at):
-                part = shared[self._places[other_name]]
+                part = shared[self._places[other_name].start - start :][: len(theirs.values) + 1]
                 found[at, other] = found[other, at] = part[0] + np.einsum("tr,tr->r", part[1:], theirs.values)
             found[at, at] += each.doubt + (self.level.sd**2 + self.misfit**2) * (name == next(iter(self.scores)))
         return found

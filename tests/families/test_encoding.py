@@ -9,7 +9,7 @@ import pytest
 
 from ivfml.data import patients
 from ivfml.data.patients import patients_from
-from ivfml.errors import PluginError
+from ivfml.errors import PluginError, UsageError
 from ivfml.families import answers, catalogue
 from ivfml.models.predictors.encoding import Variable, design
 from ivfml.operations.champions.predicting import Predicted
@@ -77,6 +77,19 @@ def test_a_family_s_own_column_may_hold_any_values(adding, young, older):
     for table in (predicted.table, pd.read_csv(io.BytesIO(written.getvalue()), dtype=str)):
         assert (table["own"].dtype, table["own"].fillna("").tolist()) == ("str", expected)
     assert answers.table(predicted.champion.model, predicted.patients)["own"][0] == young
+
+
+def test_a_saved_file_holds_the_same_answers_in_either_format(adding, tmp_path):
+    predicted = adding(lambda model, rows, chances: {"own": ["low"] * len(rows)})
+    assert predicted.save(tmp_path / "a.csv") == predicted.save(tmp_path / "a.PARQUET") == 2
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "a.PARQUET"), predicted.table)
+    predicted.write_csv(printed := io.BytesIO())
+    assert (tmp_path / "a.csv").read_bytes() == printed.getvalue()
+    with pytest.raises(UsageError, match="Cannot write"):
+        predicted.save(tmp_path / "no folder" / "a.csv")
+    with pytest.raises(PluginError):
+        adding(lambda model, rows, chances: {"own": chances[:, 0]} if len(rows) else {}).save(tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_bytes() == printed.getvalue()
 
 
 def test_columns_that_change_between_parts_are_not_written_under_the_wrong_headers(adding):

@@ -24,6 +24,7 @@ from ivfml.operations.champions.serving import Champion
 from ivfml.operations.opening import OpenWorkspace
 from ivfml.reports.spreadsheets import inert
 from ivfml.workspace.folder import EXPORTS
+from ivfml.workspace.privacy import unfinished
 from ivfml.workspace.snapshot import Snapshot
 
 
@@ -46,6 +47,20 @@ class Predicted:
     def table(self) -> pd.DataFrame:
         table = stacked(self.patients.in_parts(lambda part: self._table(part).to_pandas()))
         return table.set_axis(pd.RangeIndex(len(table)) if self.index is None else self.index)
+
+    def save(self, path: Path) -> int:
+        """As Parquet if the name ends so, and for its owner alone. Returns how many rows have no number."""
+        try:
+            with unfinished(path) as place, place.open("wb") as stream:
+                place.chmod(0o600)
+                if path.suffix.lower() != ".parquet":
+                    return self.write_csv(stream)
+                table = self.table
+                # Hardly two chances are alike, so a dictionary of them would only cost time.
+                table.to_parquet(stream, index=False, use_dictionary=False)
+                return int(table["reason"].count())
+        except OSError as error:
+            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
     def write_csv(self, stream: BinaryIO) -> int:
         """Returns how many rows have no number."""
