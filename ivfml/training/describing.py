@@ -25,6 +25,8 @@ from ivfml.validation.assess import assess
 from ivfml.validation.discrimination import auc
 from ivfml.validation.sample_size import development_rows
 
+_WITHHELD_COUNTED = "The validation's figures include the groups that get no number. It also passed without them."
+
 
 def describe(
     clinic: str,
@@ -41,13 +43,14 @@ def describe(
     cohort, split, model = followers.cohort, validated.split, validated.model
     family, export = cohort.family, cohort.export
     learnt, period = split.periods()
+    counted = [_WITHHELD_COUNTED] * bool(model.withheld and not validated.known.withheld)
     return TrainingReport(
         clinic=clinic,
         family=family.name,
         question=cohort.question,
         intended_use=family.intended_use,
         out_of_scope=[rule.reason for rule in (*family.scope(model.options), *model.withheld)],
-        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits],
+        limits=[*[f"{cohort.caveat}."] * bool(cohort.caveat), *export.limits, *family.limits, *counted],
         as_of=export.as_of,
         has_patient_ids=export.has_patients,
         flow=_row_flow(export, set_aside, validated),

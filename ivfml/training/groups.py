@@ -17,8 +17,7 @@ from ivfml.promotion.policy import Policy
 
 LEAST_PATIENTS = 20
 # One-sided error rates for too high a figure: in all of the clinic's patients, and in the validation period's alone.
-_OVERALL, _LATELY = 0.02, 0.01
-"""What serves has learnt from both periods, so the later one alone must show more than a trivial error."""
+_OVERALL, _LATELY = 0.02, 0.004
 _TOO_LOW = 0.2
 """Too low a figure does less harm, and is tested at this share of those rates."""
 _SCATTER = 1.15
@@ -63,11 +62,11 @@ def withheld(
     scored, validating = ~np.isnan(mean), np.arange(len(mean)) >= len(earlier[0])
     least, most = policy.mean_margin if family.outcome.count else policy.ratio_margin
 
-    def way(among: Mask, alpha: float, trivial: tuple[float, float] = (1, 1)) -> str:
+    def way(among: Mask, alpha: float) -> str:
         seen, expected, se = observed[among].sum(), mean[among].sum(), np.sqrt(_SCATTER * variance[among].sum())
-        if seen < least * expected and seen < trivial[0] * expected + NormalDist().inv_cdf(alpha) * se:
+        if seen < least * expected and seen < expected + NormalDist().inv_cdf(alpha) * se:
             return "high"
-        beyond_chance = seen - 1 > trivial[1] * expected - NormalDist().inv_cdf(_TOO_LOW * alpha) * se
+        beyond_chance = seen - 1 > expected - NormalDist().inv_cdf(_TOO_LOW * alpha) * se
         return "low" if seen > most * expected and beyond_chance else ""
 
     for label, applies in named_groups(family).items():
@@ -83,7 +82,7 @@ def withheld(
             continue
         elif few:
             reason = f"{label}: the clinic has too few such patients to check a figure"
-        elif wrong := way(among, _OVERALL) or way(among & validating, _LATELY, policy.trivial_ratio):
+        elif wrong := way(among, _OVERALL) or way(among & validating, _LATELY):
             reason = f"{label}: the model's figures were too {wrong} for the clinic's own such patients"
         else:
             continue

@@ -22,7 +22,7 @@ from ivfml.network.pooling import widest
 from ivfml.network.summary import Usual
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
-from ivfml.promotion.verdict import Judgement
+from ivfml.promotion.verdict import Judgement, Verdict
 from ivfml.training.as_known import as_validated
 from ivfml.training.fingerprints import fingerprint, window_uses
 from ivfml.training.groups import withheld
@@ -72,17 +72,27 @@ def validate(
     groups = withheld(
         cohort.family, policy, (training.rows, fitted), (settled, known.probabilities(settled)), elsewhere
     )
-    changed = {"withheld": tuple(groups)}
-    model, known = model.model_copy(update=changed), known.model_copy(update=changed)
-    rows, predictions = score(known, settled)
-    if rows.empty:
-        raise TooFewRowsError("The model can score none of the validation rows: an input that it needs is blank.")
+    model = model.model_copy(update={"withheld": tuple(groups)})
     identity = fingerprint(model)
     uses = window_uses(identity, split.periods()[1], earlier)
     limits = [*follow_up_limit(cohort, split.until, training.options.validation.max_lost), *_unsettled(split, settled)]
-    evidence = assess(predictions, seed=training.seed, curves=curves)
-    judgement = judge(evidence, policy, rate_limits=[*safety_limits(known, predictions), *limits], window_uses=uses)
-    return Validated(split, model, identity, known, len(settled), rows, predictions, limits, uses, evidence, judgement)
+
+    def judged(tried: Model) -> Validated:
+        rows, predictions = score(tried, settled)
+        if rows.empty:
+            raise TooFewRowsError("The model can score none of the validation rows: an input that it needs is blank.")
+        evidence = assess(predictions, seed=training.seed, curves=curves)
+        verdict = judge(evidence, policy, rate_limits=[*safety_limits(tried, predictions), *limits], window_uses=uses)
+        return Validated(
+            split, model, identity, tried, len(settled), rows, predictions, limits, uses, evidence, verdict
+        )
+
+    served = judged(known.model_copy(update={"withheld": model.withheld}))
+    # The patients who get a number decide. Evidence that takes in the others also shows why they get none.
+    if model.withheld and served.judgement.verdict is Verdict.PASS:
+        everyone = judged(known)
+        return everyone if everyone.judgement.verdict is Verdict.PASS else served
+    return served
 
 
 def _unsettled(split: Split, settled: pd.DataFrame) -> list[RateLimit]:

@@ -96,7 +96,7 @@ def test_only_the_group_that_is_promised_too_much_loses_its_number(candidate):
     assert (tested["reason_code"], np.isnan(tested["p_live_birth"])) == ("group_withheld", True)
     assert "too high" in tested["reason"]
     assert tested["reason"] in found.report.out_of_scope
-    assert untested["p_live_birth"] > 0.2
+    assert untested["reason_code"] == ""
 
 
 def test_a_group_too_small_to_check_gets_no_number_and_an_ordinary_clinic_loses_none():

@@ -44,6 +44,8 @@ def test_live_birth_trains_on_2017_and_passes_on_2018():
     assert (report.training_period.last, report.validation_period.first) == (date(2017, 12, 31), date(2018, 1, 1))
     assert report.judgement.verdict is Verdict.PASS
     assert metrics["auc"] >= 0.680
+    # They had 60 births in 2018, where 2017 led one to expect 86.
+    assert any(reason.startswith("Eggs of 43 and over") for reason in report.out_of_scope)
     assert metrics["control_auc"] == pytest.approx(0.621, abs=0.001)
     assert 0.95 <= metrics["observed_expected"] <= 1.05
 
