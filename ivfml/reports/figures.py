@@ -66,7 +66,8 @@ def _forest(axes: Axes, forest: Forest) -> None:
     labels = [", ".join(filter(None, (row.label, row.group))) for row in forest.rows]
     axes.set_yticks(places, labels, parse_math=False)
     axes.invert_yaxis()
-    if forest.log_x:
+    least, most = axes.get_xlim()
+    # A narrow range has no round numbers on a log scale.
+    if forest.log_x and most > 5 * least:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter("{x:g}" if axes.get_xlim()[1] < 5 * axes.get_xlim()[0] else "")

@@ -55,27 +55,30 @@ def _methods(said: Statements, lineage: Mapping[str, str]) -> Iterator[tuple[str
         clustered = " Intervals are 95%, and allow for patients with several cycles."
         measures = (
             "Discrimination was measured by the area under the ROC curve (AUC), calibration by the ratio of observed "
-            "to expected outcomes, the calibration slope and a smooth curve, and usefulness by net benefit. The model "
-            "was compared with a simple control on the same cycles."
+            "to expected outcomes, the calibration slope and a smooth curve, and usefulness by net benefit."
         )
         counted = (
             f"For the number of {evidence.count.label}, its mean and 80% range were checked." if evidence.count else ""
         )
-        yield "Validation", [measures + (clustered if report.has_patient_ids else " Intervals are 95%."), counted]
+        yield (
+            "Validation",
+            [measures + (clustered if report.has_patient_ids else " Intervals are 95%."), said.control, counted],
+        )
     yield "Updating", [said.updating]
     stored = "in the supplement and in model.json" if has_equations(said.model) else "in model.json"
     rounding = f"To protect patients, counts are rounded to five, and those under {LEAST_SHOWN} are withheld."
-    software = f"The model was fitted with ivfml, using {lineage['Libraries']}, with seed {lineage['Seed']}."
+    software = "The model was fitted with ivfml {Code} and seed {Seed}, using {Libraries}.".format_map(lineage)
     yield "Software and reporting", [software, f"The full model is {stored}.", rounding]
 
 
 def _results(said: Statements) -> Iterator[str]:
     report, found = said.report, summarise(said.report)
-    yield (
-        f"Of {count(report.flow.rows_in)} cycles in the export, {count(report.flow.training)} were used for training "
-        f"and {count(report.flow.validation)} for validation (Table 1)."
-    )
     if report.evidence:
+        flow = report.flow
+        yield (
+            f"Of {count(flow.rows_in)} cycles in the export, {count(flow.training)} were used for training and "
+            f"{count(flow.validation)} for validation (Table 1)."
+        )
         yield from _performance(report.evidence, ids=report.has_patient_ids)
     met = sum(line.criterion.verdict == "pass" for line in found.lines)
     yield (

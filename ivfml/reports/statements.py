@@ -19,6 +19,10 @@ from ivfml.reports.verdict import EVERY_MODELS_LIMITS
 from ivfml.training.report import CandidateScore, PublicReport
 
 NOT_A_DEVICE = "It is decision support, not a certified medical device."
+_AS_KNOWN = (
+    "In validation, each cycle had only the level that was known on its date. Any months in which the level had "
+    "jumped, and was not yet known to have, were left out and are counted in the flow of rows."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Statements:
     def output(self) -> str:
         outcome = self.model.outcome
         counted = f"the mean number of {outcome.count.label}, an 80% range, and " if outcome.count else ""
-        return f"It gives {counted}the chance of {listed([event.label for event in outcome.events])}."
+        return f"The model gives {counted}the chance of {listed([event.label for event in outcome.events])}."
 
     @property
     def predictors(self) -> str:
@@ -145,6 +149,11 @@ class Statements:
         return "No other clinic's results went into this model."
 
     @property
+    def control(self) -> str:
+        kind = f" ({self._family.control.label.lower()})" if self._family else ""
+        return f"The model was compared with a simple control{kind} on the same cycles."
+
+    @property
     def imbalance(self) -> str:
         built_in = self._family and self.model.candidate in (each.name for each in self._family.candidates)
         own = "" if built_in else " Any weights that the method itself uses are among its own settings."
@@ -158,8 +167,10 @@ class Statements:
             told.append(
                 f"This is the model of version {self.report.updates} brought up to date, with no new validation."
             )
-        # A later version carries the note of the one that was validated, which need not hold for its own fit.
-        if self.report.refit and not self.report.updates:
+        if self.report.evidence is None:
+            told.append("It was judged at other clinics, and is fitted to whatever cycles this one has had.")
+        elif self.report.refit and not self.report.updates:
+            # A later version carries this note too, but it need not hold for that version's fit.
             told.append(self.report.refit)
         elif model.recent_until:
             told.append(f"It was fitted again to the clinic's cycles up to {day(model.recent_until)}.")
@@ -173,7 +184,7 @@ class Statements:
         if self.report.evidence and model.validated:
             told.append("The validation figures are those of the fit to the training period alone.")
         if self.report.evidence and self.follows_level:
-            told.append("In validation, each cycle had only the level that was known on its date.")
+            told.append(_AS_KNOWN)
         return " ".join(told)
 
     @property
@@ -190,7 +201,7 @@ class Statements:
 
     @property
     def follows_level(self) -> bool:
-        return self.is_journey or self.model.level is not None
+        return bool(self.model.level or (self.is_journey and self.model.predictor.outcomes_until))
 
     @property
     def _family(self) -> Family | None:

@@ -8,13 +8,21 @@ import numpy as np
 import pytest
 
 from ivfml.candidates.settings import Lineup
+from ivfml.data.cycles import Cycles
+from ivfml.data.layouts.layout import Extra
 from ivfml.data.patients import patients_from
+from ivfml.data.schema import Moment
 from ivfml.families.answers import answer
+from ivfml.families.cohort import prepare
+from ivfml.journey.facts import Facts
+from ivfml.journey.score import Score
+from ivfml.journey.terms import TERMS
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.promotion.policy import policy_for
 from ivfml.reports.dossier import render_dossier
-from ivfml.reports.equations import equation_sections, has_equations
+from ivfml.reports.equations import equation_sections, has_equations, journey_terms
+from ivfml.reports.equations.notation import names_in
 from ivfml.reports.page import render_page
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.job import Job, train
@@ -116,6 +124,22 @@ def test_an_ectopic_chance(release, changed):
     reader = by_hand.Regression(page_of(model), changed | ({"hcg_ratio": 5} if changed else {}))
     chance = reader.linear()[model.outcome.levels.index("ectopic")]
     assert chance == pytest.approx(predicted(model, reader, changed)["p_ectopic"], rel=1e-3)
+
+
+def test_every_term_of_the_journey_is_its_expression():
+    cycles, terms = prepare(simulate(Clinic("own", 300, tested_share=0.4), seed=2).export()).cycles, [*TERMS.values()]
+    odd = Extra(type="category", moment="before_treatment").column("site")
+    terms.append(terms[0].model_copy(update={"own": odd, "fact": 'a" or b\\', "low": 0, "high": 1, "centre": 0.5}))
+    score, tried = Score(terms=tuple(terms), coefficients=[0] * (1 + len(terms))), set()
+    for at in range(0, len(cycles), 12):
+        facts = Facts(Cycles.of(cycles.iloc[[at]].assign(site=terms[-1].fact)), Moment.TRANSFER, at % 24 == 0)
+        for term, value in zip(terms, score.values(facts)[:, 0], strict=True):
+            if not np.isnan(value):
+                written, eggs = journey_terms.expression(term), {"n": facts.number("oocytes")[0]}
+                read = {name: journey_terms.value(name, facts, {"site": ""}) for name in {*names_in([written])} - {"n"}}
+                assert by_hand.evaluate(written, read | eggs) == pytest.approx(value, abs=1e-4), term.name
+                tried.add(term.name)
+    assert len(tried) > 0.9 * len(TERMS)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/*.model.json.gz")), ids=lambda path: path.name[:-14])

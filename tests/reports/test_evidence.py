@@ -92,8 +92,8 @@ def test_an_audit_has_use_limits_policy_and_each_change(workspace):
     page = html.unescape(files["index.html"])
     assert all(text in page for text in ("It is no certificate", "Gestational carrier", "not from a trial"))
     first, second = csv.DictReader(io.StringIO(files["changes.csv"]))
-    assert (first["Change"], first["Before"], first["Decided by"]) == ("None to version 1", "", "No person: the gate")
-    assert second["Change"] == "Version 1 to version 2"
+    assert (first["Version"], first["Before"], first["By"]) == ("None to 1", "", "gate")
+    assert second["Version"] == "1 to 2"
     assert abs(float(second["Before"][:-1]) - float(second["After"][:-1])) < 3
     settings = [row for row in csv.reader(io.StringIO(files["policy.csv"])) if row[0] == "suspension_alpha"]
     assert [(row[1], row[2][-3:]) for row in settings] == [("0.001", "(1)"), ("0.002", "(2)")]

@@ -69,7 +69,7 @@ def bundle(workspace: OpenWorkspace, clinic: str, day: date, since: date | None 
     changes = change_control.changes_in(standings, since, day)
     in_period = {(spell.family, spell.version) for spell in spells}
     for standing, made in changes:
-        before = standing.decisions[made.number - 2].champion if made.number > 1 else None
+        before = change_control.before_it(standing, made).champion
         in_period |= {(made.family, number) for number in (before, made.champion) if number}
     versions = sorted(in_period, key=lambda each: (catalogue.order(each[0]), each))
     sections = [

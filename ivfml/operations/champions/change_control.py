@@ -11,7 +11,7 @@ from ivfml.operations.opening import OpenWorkspace
 from ivfml.promotion.impact import MOVE, Impact
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import NO_CHANGE, TABLE
-from ivfml.registry.entries import GATE, Decision, Standing
+from ivfml.registry.entries import Decision, Standing
 from ivfml.reports.impact import told
 from ivfml.reports.page import day, words
 
@@ -35,36 +35,41 @@ _ANSWERS = {
 }
 
 
+def before_it(standing: Standing, decision: Decision) -> Standing:
+    return standing.model_copy(update={"decisions": standing.decisions[: decision.number - 1]})
+
+
 def changes_in(standings: Sequence[Standing], first: date, last: date) -> list[tuple[Standing, Decision]]:
     """The decisions of these days after which another version served, or none."""
     found = [
         (standing, decision)
         for standing in standings
-        for before, decision in zip((None, *standing.decisions), standing.decisions, strict=False)
-        if first <= decision.at.date() <= last and decision.champion != (before and before.champion)
+        for decision in standing.decisions
+        if first <= decision.at.date() <= last and decision.champion != before_it(standing, decision).champion
     ]
     return sorted(found, key=lambda pair: pair[1].at)
 
 
 def changes_table(workspace: OpenWorkspace, changes: Sequence[tuple[Standing, Decision]], first: date) -> Table:
     def row(standing: Standing, made: Decision) -> list[Cell]:
-        before = standing.model_copy(update={"decisions": standing.decisions[: made.number - 1]})
-        what = f"{_version(before.champion)} to {_version(made.champion).lower()}{', by override' * made.override}"
-        who = "No person: the gate" if made.actor == GATE else made.actor
-        told_of: list[Cell] = [None, None, None, None, made.reason]
+        before = before_it(standing, made)
+        what = f"{before.champion or 'None'} to {made.champion or 'none'}{', by override' * made.override}"
+        figures, why = list[Cell]([None] * 4), made.reason
         if made.champion:
             found = impacts.impact(workspace, made.clinic, made.family, made.champion, before.watched)
-            told_of[-1] = f"{made.reason} {found}".strip() if isinstance(found, str) else made.reason
-            told_of[:-1] = told_of[:-1] if isinstance(found, str) else _figures(found, served=bool(before.champion))
-        return [catalogue.title(made.family), f"{made.at:{MOMENT}}", what, who, *told_of]
+            if isinstance(found, str):
+                why = f"{why} {found}".strip()
+            else:
+                figures = _figures(found, served=bool(before.champion))
+        return [catalogue.title(made.family), f"{made.at:{MOMENT}}", what, made.actor, *figures, why]
 
     moved = f"Moved by over {100 * MOVE:g} points"
     return Table(
         name="changes",
         title=f"Each change in served numbers since {day(first)}",
         note="Before and after are the means for the same recent patients, from the export of the version that came to "
-        "serve. Where no version served, patients were given no number.",
-        columns=["Model", "When (UTC)", "Change", "Decided by", "Figure", "Before", "After", moved, "Why"],
+        "serve. Where no version served, patients were given no number. The gate acts without a person.",
+        columns=["Model", "When (UTC)", "Version", "By", "Figure", "Before", "After", moved, "Why"],
         rows=[row(*each) for each in changes],
         percents=[moved],
     )
@@ -88,21 +93,17 @@ def policy_exhibits(workspace: OpenWorkspace, clinic: str, served: Sequence[tupl
         Table(
             name="rules",
             title="The gate's rules",
-            note="Each question is settled by the first row that applies. The rules are the installed release's.",
+            note="Where rows disagree, the first that applies holds. These are the installed release's rules.",
             columns=["When", "Then"],
             rows=rules,
         ),
         Table(
             name="policy",
             title="The gate's settings",
-            columns=["Setting", "Value", "For", "Meaning"],
+            columns=["Setting", "Value", "For", "What it does"],
             rows=list(_settings(runs, [settings[run[0]] for run in runs])),
         ),
     ]
-
-
-def _version(number: int | None) -> str:
-    return f"Version {number}" if number else "None"
 
 
 def _figures(found: Impact, *, served: bool) -> list[Cell]:

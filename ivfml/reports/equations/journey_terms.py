@@ -94,7 +94,7 @@ def meaning(name: str, own: dict[str, str]) -> str:
 
 
 def value(name: str, facts: Facts, own: dict[str, str]) -> Cell:
-    if name in _READ:
+    if name in _READ and name not in own:
         return cell(_READ[name](facts)[0])
     if name in COLUMNS and not COLUMNS[name].moment.known_by(facts.moment):
         return None

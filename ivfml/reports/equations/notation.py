@@ -1,5 +1,6 @@
 """How equations are written: as R writes expressions, on the names of the input columns."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -24,7 +25,7 @@ def clipped(expression: str, low: float, high: float) -> str:
 
 
 def is_code(column: str, code: str) -> str:
-    return f'({column} == "{code}")'
+    return f"({column} == {json.dumps(code, ensure_ascii=False)})"
 
 
 def code(expression: str) -> str:
@@ -33,7 +34,7 @@ def code(expression: str) -> str:
 
 def names_in(expressions: Iterable[str]) -> list[str]:
     """The quantities that they read, in order."""
-    unquoted = re.sub(r'"[^"]*"', "", " ".join(expressions))
+    unquoted = re.sub(r'"(\\.|[^"\\])*"', "", " ".join(expressions))
     return list(dict.fromkeys(re.findall(r"\b[a-z]\w*\b(?![(.])", unquoted)))
 
 
