@@ -83,6 +83,13 @@ def test_a_category_with_a_native_name_is_left_to_the_team(tmp_path):
     assert "clinics.a.extra_columns.eggs_thawed" in told
 
 
+def test_one_name_counts_as_a_list_and_an_own_journey_is_left_to_the_team(tmp_path):
+    params = "compete: {live_birth: staged}\ncandidates: {transfer: {journey: {formula: oocyte_age}}}"
+    files = edits.due(begun(tmp_path, 2, params))
+    assert yaml.safe_load(files.changed["params.yaml"])["compete"] == {"live_birth": ["journey"]}
+    assert "candidates.transfer.journey" in files.left[0]
+
+
 @pytest.mark.parametrize("params", ["gate: [", "gate: {a: {replacement_alpha: &x 0.005}, b: {alpha: *x}}"])
 def test_settings_that_cannot_be_edited_are_named(tmp_path, params):
     with pytest.raises(UsageError, match=r"params\.yaml"):

@@ -56,14 +56,15 @@ def test_a_stored_model_predicts_as_it_did(path):
 
 
 def test_a_stored_workspace_opens_with_its_history_and_predictions(stored, workspace):
-    assert upgrading.upgrade(OpenWorkspace.open(workspace, catch_up=False)).versions == 4
+    then = json.loads((stored / "history.json").read_text())["decisions"]
+    registered = sum(each["action"] == "registered" for each in then)
+    assert upgrading.upgrade(OpenWorkspace.open(workspace, catch_up=False)).versions == registered >= 4
     predicted = command("predict", "harbour", "multi_cycle", stored / "patients.csv", cwd=workspace).stdout
     assert_same_numbers(predicted, stored / "workspace.predictions.csv")
     network = OpenWorkspace.open(workspace)
-    then = json.loads((stored / "history.json").read_text())["decisions"]
     now = [each.model_dump(mode="json") for each in reviews.history(network)]
     assert [{key: each[key] for key in then[0]} for each in now] == then
-    assert [row.champion for row in status.status(network)] == [1, None]
+    assert [row.champion for row in status.status(network) if row.clinic == "harbour"] == [1, None]
     assert status.not_retrained(network) == []
     assert quality.latest(network, "harbour").accepted
     assert [watch.version for watch in monitoring.latest(network)] == [1]

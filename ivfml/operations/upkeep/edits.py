@@ -79,6 +79,12 @@ def _stage_always_runs(files: Files) -> None:
             files.change(DVC, with_entry_before, (*keys, "cmd"), "always_changed: true", told=told)
 
 
+def _own_journey(files: Files) -> None:
+    for keys, _ in files.settings("candidates", "*", "journey"):
+        if keys[-2] in BUILT_IN and keys[-2] != "ectopic":
+            files.left.append(f"{params.FILE}: {'.'.join(keys)} now has the name of a built-in candidate. Rename it.")
+
+
 def _columns_now_native(files: Files) -> None:
     for path, keys, column in files.extra_columns():
         if keys[-1] in ("previous_oocytes", "previous_embryos"):
@@ -91,8 +97,8 @@ def _columns_now_native(files: Files) -> None:
 
 def _journey_competes(files: Files) -> None:
     for keys, names in files.settings("compete", "*"):
-        listed = names if keys[-1] in BUILT_IN and isinstance(names, list) else []
-        if gone := [name for name in listed if name in REPLACED_BY_THE_JOURNEY]:
+        listed = [*names] if isinstance(names, list) else [names]
+        if keys[-1] in BUILT_IN and (gone := [name for name in listed if str(name) in REPLACED_BY_THE_JOURNEY]):
             now = list(dict.fromkeys("journey" if name in gone else name for name in listed))
             told = f"put journey in {'.'.join(keys)}, in place of {', '.join(gone)}, which it has replaced."
             files.change(params.FILE, with_list, keys, now, told=told)
@@ -104,6 +110,7 @@ EDITS: list[tuple[int | None, Callable[[Files], None]]] = [
     (2, _stage_always_runs),
     (None, _columns_now_native),
     (None, _journey_competes),
+    (None, _own_journey),
 ]
 """Each with the format that first called for it. None is for one that mends what no later release accepts."""
 
