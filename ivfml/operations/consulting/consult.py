@@ -170,7 +170,7 @@ def _assumptions(hearing: Hearing, further: Retrievals, wait: float) -> Iterator
         yield (
             "You use every embryo if need be, one at a time. "
             + f"They are from eggs collected at age {' and '.join(eggs)}. " * bool(eggs)
-            + (f"{survive} in 100 survive thawing, as here." if survive < 100 else "Each is taken to survive thawing.")
+            + (f"{survive} in 100 survive thawing." if survive < 100 else "Each is taken to survive thawing.")
         )
         if (record.next_rows["pgt"][:-1] == 1).any() and not all(each.embryo.test for each in record.stored):
             yield "Your embryos were tested, so those with no result given are taken to have passed."

@@ -9,8 +9,9 @@ from ivfml.arrays import Floats
 from ivfml.data import grades
 from ivfml.data.cycles import Cycles
 from ivfml.data.linkage import PLANNED, TURN
-from ivfml.data.schema import GRADES, MAX_EMBRYOS, Moment
+from ivfml.data.schema import GRADES, Moment
 from ivfml.journey.ageing import older
+from ivfml.journey.chain import MOST_TRANSFERS
 from ivfml.journey.plans import Effort, by_each, thawed_together
 from ivfml.journey.transfer import Transfer
 from ivfml.models.answers import Answers
@@ -35,7 +36,7 @@ class Embryos:
         if self._family is None:
             hearing.missing["p_from_embryos"] = hearing.unserved(TRANSFERS[0])
             return InHand(np.full((3, len(self.waits)), np.nan), self._after(len(order)), order=self._stored_labels)
-        turns = [(at, self._failed(at, turn)) for turn, at in enumerate(order[:MAX_EMBRYOS])]
+        turns = [(at, self._failed(at, turn)) for turn, at in enumerate(order[:MOST_TRANSFERS])]
         explanation = Explanation(self._rows, order[0], hearing.panel.columns)
         variants = [*turns * len(self.waits), *((order[0], each) for each in explanation.variants)]
         months = np.full(len(variants), self.waits[0])
@@ -168,7 +169,7 @@ class Embryos:
             return first, {**values, PLANNED: 1, **({"embryos_frozen": usable - len(given)} if fresh else {})}
 
         if len(fresh) > 2 or not self._alike(first, second):
-            hearing.missing["plans"] = "Her first embryos are not a pair that would be weighed against one."
+            hearing.missing["plans"] = "This is worked out only for two embryos of one stage, egg age and testing."
             return {}
         best = rows[GRADES[0]].tolist()[first]
         # The second of a fresh pair would be frozen, and is then like the stored ones.

@@ -99,11 +99,11 @@ class Hearing:
         self._used[family] = self.panel.champions[family]
 
     def heed(self, answers: Answers, rows: Iterable[int] = (0,)) -> None:
-        """Keeps the cautions that go with the figures of these rows."""
+        """Keeps the cautions that go with the figures of these rows. A family's own, and the basis, are told elsewhere."""
         for notice in (each for row in rows for each in answers.cautions_of(row)):
             if notice.code == Code.BLANK:
                 self.not_given.append(notice.columns[0])
-            elif notice.code in tuple(Code):
+            elif notice.code in tuple(Code) and notice.code != Code.NETWORK:
                 self.cautions.append(self.words(notice))
 
     def reason(self, answers: Answers, row: int = 0) -> str:
