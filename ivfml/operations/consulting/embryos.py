@@ -140,7 +140,9 @@ class Embryos:
         if not counted:
             hearing.missing["p_from_embryos"] = hearing.reason(answers)
         elif not self._by_journey and len(self._order) > 1:
-            hearing.missing["p_from_embryos"] = hearing.by_rival(self._family or "", "one transfer after another")
+            hearing.missing["p_from_embryos"] = hearing.without_journey(
+                self._family or "", "one transfer after another"
+            )
             return 1
         elif counted < len(self._order):
             why = hearing.reason(answers, counted) if counted < len(chances) else ""

@@ -53,7 +53,7 @@ def from_eggs(hearing: Hearing, waits: Floats) -> InHand:
             "Fewer eggs fertilized than usual, which the figures cannot allow for. Enter the embryos once known."
         )
     if not thawed and not (journey and "embryos" in journey.stages):
-        return without(hearing.by_rival(family, "the chance once the eggs are counted"))
+        return without(hearing.without_journey(family, "the chance once the eggs are counted"))
     hearing.heed(answers)
     baby, each_wait = with_range(answers), [0] * len(waits)
     if journey is None:

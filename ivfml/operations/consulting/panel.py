@@ -99,7 +99,7 @@ class Hearing:
         self._used[family] = self.panel.champions[family]
 
     def heed(self, answers: Answers, rows: Iterable[int] = (0,)) -> None:
-        """Keeps the cautions that go with the figures of these rows. A family's own, and the basis, are told elsewhere."""
+        """Keeps these rows' cautions. A family's own, and the basis, are told elsewhere."""
         for notice in (each for row in rows for each in answers.cautions_of(row)):
             if notice.code == Code.BLANK:
                 self.not_given.append(notice.columns[0])
@@ -118,7 +118,9 @@ class Hearing:
     def unserved(self, family: str) -> str:
         return f"This clinic has no checked figures for “{catalogue.title(family)}” at present."
 
-    def by_rival(self, family: str, part: str) -> str:
+    def without_journey(self, family: str, part: str) -> str:
+        if family not in self.panel.champions:
+            return self.unserved(family)
         return (
             f"“{catalogue.title(family)}” is answered here by a model of that question alone, which cannot give {part}."
         )

@@ -78,13 +78,13 @@ class Retrievals:
                 else "The clinic has too few patients like her at the age and attempt of the later retrievals."
             )
         if found and not self._journey:
-            hearing.missing["steps"] = hearing.by_rival(FIRST, "transfers, time or cost")
+            hearing.missing["steps"] = hearing.without_journey(FIRST, "transfers, time or cost")
         return self._steps(0)
 
     def waiting(self) -> list[Wait]:
         hearing, rows = self.hearing, self.rows
         if not self._of_reserve and not (rows.blank("amh") & rows.blank("afc") & rows.blank("fsh"))[0]:
-            hearing.missing["waiting"] = hearing.by_rival(FIRST, "the fall in her reserve")
+            hearing.missing["waiting"] = hearing.without_journey(FIRST, "the fall in her reserve")
             return []
         return [
             Wait(
@@ -100,10 +100,7 @@ class Retrievals:
     def choices(self) -> dict[str, Choice]:
         """From the next retrieval on. Only the journey has ranges that allow for how few patients made a choice."""
         if not self._journey:
-            served = FIRST in self.hearing.panel.champions
-            self.hearing.missing["choices"] = (
-                self.hearing.by_rival(FIRST, "other treatments") if served else self.hearing.unserved(FIRST)
-            )
+            self.hearing.missing["choices"] = self.hearing.without_journey(FIRST, "other treatments")
             return {}
         return {
             name: Choice(steps=self._steps(at, alone=True), reason=self._reason(at))

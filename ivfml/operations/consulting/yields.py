@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ivfml.arrays import Floats
 from ivfml.data.cycles import Cycles
 from ivfml.data.outcome import count_mean, count_range
 from ivfml.journey.ageing import older
@@ -37,14 +38,18 @@ def counts(hearing: Hearing, row: Cycles, baby: float | None) -> dict[str, Count
             hearing.missing[name] = hearing.reason(answers)
             continue
         mean, (low, high) = count_mean(chances)[0], count_range(chances)
-        whole = list(found.values())[-1:]
-        too_many = any(mean > each.mean + _ROUNDING or chances[0, 0] < each.chances[0] - _ROUNDING for each in whole)
+        too_many = any(_exceeds(chances[0], each.chances) for each in found.values())
         if too_many or 1 - chances[0, 0] < (baby or 0) - _ROUNDING or mean > row["fertilized"][0]:
             hearing.missing[name] = "It is left out, because its model disagrees with her other figures."
             continue
         hearing.heed(answers)
         found[name] = Count(mean=mean, low=low[0], high=high[0], chances=chances[0].tolist())
     return found
+
+
+def _exceeds(part: Floats, whole: list[float]) -> bool:
+    """Whether so many or more of a part are ever likelier than as many of the whole."""
+    return bool((np.cumsum(whole)[: len(part) - 1] > part.cumsum()[:-1] + _ROUNDING).any())
 
 
 def freezing(hearing: Hearing, row: Cycles, eggs: Count | None) -> list[Freezing]:
