@@ -229,7 +229,9 @@ class RecordForm:
         if "fresh" in values or frozen or births:
             row["embryos_transferred"] = len(fresh)
         origins = {name: each.name for name, each in fields.items() if name != "age" or name in values}
-        origins |= dict.fromkeys(("embryos_transferred", *GRADES), origins["fresh"]) | {"embryos": origins["stored"]}
+        origins |= dict.fromkeys(("embryos_transferred", "euploid_transferred", *GRADES), origins["fresh"]) | {
+            "embryos": origins["stored"]
+        }
         origins |= {"live_births": origins["outcome"]} | (
             {} if "fresh" in values else {"embryos_transferred": origins["stored"]}
         )
@@ -253,7 +255,9 @@ def _embryos(text: str, name: str, problems: dict[str, str]) -> list[Stored]:
 def _transfer(embryos: Sequence[Stored]) -> dict[str, object]:
     """A grade keeps its day, which the reader then takes for the transfer's."""
     graded = (each.embryo._replace(test=None) for each in embryos)
-    return {name: Stored(each).label for name, each in zip(GRADES, graded, strict=False) if each.grade}
+    cells = {name: Stored(each).label for name, each in zip(GRADES, graded, strict=False) if each.grade}
+    euploid = embryos and all(each.embryo.test == "euploid" for each in embryos)
+    return {**cells, "euploid_transferred": "yes" if euploid else None}
 
 
 def _faults(
@@ -268,7 +272,7 @@ def _faults(
     if values.get("outcome") == "fresh" and not fresh:
         faults["fresh"] = "Give the embryos of the transfer that led to the baby."
     if frozen.isdecimal() and kept > int(frozen):
-        faults["stored"] = f"With the frozen transfers that makes {kept} embryos, and {frozen} were frozen."
+        faults["stored"] = f"With the frozen transfers that makes {kept}, which is more than the {frozen} frozen."
     for name in ("pgt", "donor_eggs"):
         if her[name] == "yes" and name not in values:
             faults[name] = "It is planned for her next retrieval. Say whether it holds for this one too."

@@ -319,7 +319,8 @@ def _fits(grade: str | None, day: float) -> bool:
 
 
 def _must_be_settled(notice: Notice) -> bool:
-    return notice.severity is not Severity.CAUTION or notice.code == Code.DOUBTFUL_UNIT
+    """One that names no column only follows from a fault in another row."""
+    return bool(notice.columns) and (notice.severity is not Severity.CAUTION or notice.code == Code.DOUBTFUL_UNIT)
 
 
 def _problem(notice: Notice, row: int | None) -> Problem:
