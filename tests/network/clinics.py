@@ -9,7 +9,7 @@ from ivfml.simulate.network import random_network
 from ivfml.training.external import pool_of
 from ivfml.training.job import Job
 
-FAMILIES = ("multi_cycle", "pre_treatment", "oocyte_yield")
+FAMILIES = ("multi_cycle", "transfer", "pre_treatment", "oocyte_yield")
 OPTIONS = Options(folds=2)
 
 

@@ -18,6 +18,7 @@ from ivfml.network.summarising import summarise
 from ivfml.network.summary import Measure
 from ivfml.promotion.network_criteria import Scale, combine
 from ivfml.promotion.verdict import Verdict
+from ivfml.reports.dossier import render_dossier
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training.by_network import no_history
 from ivfml.training.job import train
@@ -114,8 +115,9 @@ def test_with_no_spread_the_evidence_is_that_of_a_fixed_effect_analysis():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_clinic_with_no_history_gets_the_networks_figures_and_says_so(family):
-    trained = train(job(family, no_history(TODAY)))
+    trained = train(replace(job(family, no_history(TODAY)), for_readers=True))
     assert (trained.report.judgement.verdict, trained.report.evidence) == (Verdict.PASS, None)
+    assert "the patients of 5 other clinics" in render_dossier(trained.report, trained.model, {}, version=1)
     table = trained.model.answers(Cycles.of(exports()["clinic1"].cycles.head(300))).table
     numbered = table[table["reason"] == ""]
     assert len(numbered) > 100

@@ -89,7 +89,16 @@ def test_a_clinic_opens_with_the_networks_figures_and_goes_on_with_its_first_exp
     dossier = reviews.dossier(OpenWorkspace.open(home), "new", "multi_cycle", 1)
     assert "the patients of 3 other clinics" in dossier
     visitor, clinic = Site(home).user(), "/clinics/new"
-    pages = {"/", "/models", "/compare", clinic, f"{clinic}/models/multi_cycle", f"{clinic}/monitoring"}
+    pages = {
+        "/",
+        "/models",
+        "/compare",
+        "/counselling",
+        clinic,
+        f"{clinic}/models/transfer",
+        f"{clinic}/models/multi_cycle",
+        f"{clinic}/monitoring",
+    }
     pages |= {link for page in sorted(pages) for link in re.findall(f'href="({clinic}[^"#]*)', visitor.get(page).text)}
     assert [page for page in sorted(pages) if visitor.get(page).status_code >= 500] == []
     for words in (["status"], ["review", "new", "multi_cycle"], ["monitor"], ["history"], ["alerts"], ["compare"]):

@@ -66,6 +66,9 @@ def transfer_counts(tally: Tally, options: TransferOptions) -> list[Table]:
 def printable_tables(model: Model, exhibits: Sequence[Exhibit]) -> list[Table]:
     options = model.options.of(TransferOptions)
     stored = {_NAMES.index(each.name): each for each in exhibits if isinstance(each, Table) and each.name in _NAMES}
+    if not stored:
+        note = "Its rows rest on the clinic's own transfers. Ask about each patient instead."
+        return [Table(name="no-table", title="No table yet", note=note, columns=["Remark"], rows=[["Too little data"]])]
     labels, ages = _age_groups(model, next(iter(stored.values())))
     transfers = _transfers(stored, len(labels))
     enough = transfers >= options.fewest_transfers
