@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ivfml.arrays import Floats
+from ivfml.arrays import Floats, Mask
 from ivfml.data.linkage import LAST_GROWTH, LAST_YIELD, growth
 from ivfml.data.schema import Moment
 from ivfml.journey.ageing import older
@@ -160,8 +160,13 @@ def _by_each_transfer(tried: Floats, born: Floats) -> Floats:
 
 def from_embryos(journey: Journey, facts: Facts) -> Course:
     """From the row of a retrieval, with its fresh transfer if it had one."""
-    fresh = np.nan_to_num(facts.number("embryos_transferred"))
-    cohorts, shares = _cohorts(journey, facts, fresh)
+    fresh, known = np.nan_to_num(facts.number("embryos_transferred")), facts["available"]
+    untested = (facts["euploid"] == 1) & np.isnan(facts.number("embryos_euploid")) & (known > fresh)
+    unsure = np.isnan(known) | (untested & journey.habits.counts_aneuploid)
+    if unsure.any() and not unsure.all():
+        # Nearly always she has one known number of embryos, and needs no sum over all the others.
+        return _together(unsure, *(from_embryos(journey, facts.take(rows)) for rows in (unsure, ~unsure)))
+    cohorts, shares = _cohorts(journey, facts, fresh) if unsure.any() else (known[None], np.ones((1, len(facts))))
     transfer, made = Transfer.of(journey, facts), 1.0 * (fresh > 0)
     born = np.where(made, 1 - transfer.babies[0], 0) * shares
     waiting = np.zeros((3, *shares.shape))
@@ -186,17 +191,22 @@ def from_embryos(journey: Journey, facts: Facts) -> Course:
     return Course(tried, births, lost, flag(fresh > 0), variance)
 
 
+def _together(rows: Mask, theirs: Course, others: Course) -> Course:
+    """One course from that of some `rows` and that of the others, with each row's cohorts added up."""
+    order = np.argsort(np.argsort(~rows, kind="stable"))
+
+    def joined(of: Callable[[Course], Floats]) -> Floats:
+        return np.concatenate([of(theirs), of(others)], axis=-1)[..., order]
+
+    tried, born, lost = joined(lambda each: np.array([each.tried, each.born, each.lost]).sum(axis=2, keepdims=True))
+    return Course(tried, born, lost, joined(lambda each: each.fresh), lambda: joined(lambda each: each.variance()))
+
+
 def _cohorts(journey: Journey, facts: Facts, fresh: Floats) -> tuple[Floats, Floats]:
-    """The numbers of embryos that she may have, and the chance of each. Nearly always, she has one known number."""
-    known = facts["available"]
-    untested = (facts["euploid"] == 1) & np.isnan(facts.number("embryos_euploid")) & (known > fresh)
-    unsure = np.isnan(known) | (untested & journey.habits.counts_aneuploid)
-    if not unsure.any():
-        return known[None], np.ones((1, len(facts)))
-    harvest = Harvest(journey, facts)
+    """The numbers of embryos that she may have, and the chance of each."""
+    known, harvest = facts["available"], Harvest(journey, facts)
     shares = np.where(np.isnan(known), harvest.available.chances, harvest.passing(harvest.exactly(known)))
     shares = shares * ~(np.arange(len(shares))[:, None] > facts.number("fertilized"))
-    shares = np.where(unsure, shares, harvest.exactly(known))
     shares = capped(shares, MOST_EMBRYOS) * (np.arange(MOST_EMBRYOS + 1)[:, None] >= np.minimum(fresh, MOST_EMBRYOS))
     shares *= _choosing(journey, facts, fresh)
     # Whoever transferred more than the chain thinks possible has none left.
