@@ -8,8 +8,9 @@ import numpy as np
 from ivfml.arrays import Floats
 from ivfml.data.schema import COLUMNS, DIAGNOSES
 from ivfml.exhibits import Cell
-from ivfml.journey.facts import FACTS, OLDER, YOUNG, Facts
+from ivfml.journey.facts import FACTS, YOUNG, Facts
 from ivfml.journey.terms import Term
+from ivfml.models.predictors.levelled import OLDER
 from ivfml.reports.equations.notation import cell, clipped, is_code, minus, value_of
 
 _EXPRESSIONS = {
