@@ -116,7 +116,8 @@ def as_rival(trial: Trial, validated: Validated, followers: Followers) -> Model:
     """A fitted candidate in the chosen one's place, at the level that was known on each cycle's date."""
     assert trial.predictor
     blanks = blanks_for(trial.predictor, validated.split.training)
-    rival = validated.model.model_copy(update={"predictor": trial.predictor, "level": None, "blanks": blanks})
+    own = {"predictor": trial.predictor, "level": None, "blanks": blanks}
+    rival = validated.model.model_copy(update=own | {"withheld": validated.known.withheld})
     return followers.of(followers.of(rival).moved).as_known(rival.trained_until)[0]
 
 

@@ -46,6 +46,13 @@ def test_every_candidates_predictions_give_its_stored_figures(workspace):
         assert roc_auc_score(own["observed_live_birth"], own["p_live_birth"]) == pytest.approx(auc, abs=5e-4)
 
 
+def test_the_cohort_and_the_chosen_candidate_have_the_rows_that_the_gate_judged(workspace):
+    model, rows = workspace.model(*MODEL, 1), workspace.cohort(*MODEL, 1).query("split == 'validation'")
+    assert model.stored.withheld, "some validation rows are of a group that gets no number"
+    assert roc_auc_score(rows["outcome"], rows["p_live_birth"]) == pytest.approx(model.metrics["auc"], abs=1e-9)
+    assert model.candidates.query("chosen")["log_loss"].item() == pytest.approx(model.metrics["log_loss"], abs=1e-9)
+
+
 def test_the_decision_curve_is_the_net_benefit_of_the_validation_rows(workspace):
     curve = workspace.model(*MODEL, 1).curves["decision-live_birth"].query("Series == 'Model'")
     rows = workspace.cohort(*MODEL, 1).query("split == 'validation'")

@@ -81,6 +81,9 @@ def cohort_rows(origin: Origin) -> tuple[pd.DataFrame, bool]:
     with one_thread():
         known, settled = as_validated(origin.model, Followers(cohort), split.validation)
     model, control = known.probabilities(settled), known.control.probabilities(settled)
+    if known.withheld and np.isfinite(model[:, 0]).sum() < origin.stored.result.metrics["n"]:
+        # Where it passed on everyone, its evidence takes in the groups that get no number.
+        model = known.model_copy(update={"withheld": ()}).probabilities(settled)
     scored = ~np.isnan(model[:, 0])
     training, validation = split.training.rows, settled[scored]
     rows = pd.concat([training, validation], ignore_index=True)

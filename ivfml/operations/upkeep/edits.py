@@ -97,8 +97,8 @@ def _columns_now_native(files: Files) -> None:
 
 def _journey_competes(files: Files) -> None:
     for keys, names in files.settings("compete", "*"):
-        listed = [*names] if isinstance(names, list) else [names]
-        if keys[-1] in BUILT_IN and (gone := [name for name in listed if str(name) in REPLACED_BY_THE_JOURNEY]):
+        listed = list(map(str, names if isinstance(names, list) else [names]))
+        if keys[-1] in BUILT_IN and (gone := [name for name in listed if name in REPLACED_BY_THE_JOURNEY]):
             now = list(dict.fromkeys("journey" if name in gone else name for name in listed))
             told = f"put journey in {'.'.join(keys)}, in place of {', '.join(gone)}, which it has replaced."
             files.change(params.FILE, with_list, keys, now, told=told)
