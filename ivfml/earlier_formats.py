@@ -1,6 +1,6 @@
 """What earlier releases stored, as today's documents. Each stored type passes its JSON through here as it is read.
 
-Models have their own, in `models/formats.py`. docs/reference/workspace.md lists the formats.
+Models have their own, in `models/formats.py`. docs/reference/reliability.md lists the formats.
 """
 
 from collections.abc import Iterator

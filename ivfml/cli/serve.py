@@ -24,7 +24,7 @@ def serve(
         bool, typer.Option("--in-container", help="The port is published only on the container's host, at --url.")
     ] = False,
 ) -> None:
-    """Serve the review and counselling pages and the prediction API."""
+    """Serve the consultation, the review and oversight pages, and the HTTP API."""
     from ivfml.operations.opening import OpenWorkspace
     from ivfml.operations.server_settings import safe_address
 

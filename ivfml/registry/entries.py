@@ -29,7 +29,7 @@ class Lineage(Frozen):
     export: str
     """The MD5 of each file."""
     lenders: dict[str, str]
-    """The exports whose rows it could borrow, by clinic."""
+    """The exports whose rows it could borrow, by clinic. Only a plug-in's family does so today."""
     network: str | None = None
     """The key of the summaries that it could learn from. Empty for none, and None where nothing was fitted."""
     shares: bool

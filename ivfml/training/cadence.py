@@ -44,7 +44,7 @@ class Basis(Frozen):
     """A digest of the settings and the code."""
     columns: tuple[str, ...] = ()
     lenders: dict[str, str] = {}
-    """The exports whose rows it could borrow, by clinic."""
+    """The exports whose rows it could borrow, by clinic. Only a plug-in's family does so today."""
     network: str = ""
     """As in `Lineage`."""
     withdrawn: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""The web application of `ivfml serve`: review, oversight and counselling pages, and the HTTP API."""
+"""The web application of `ivfml serve`: the consultation, the review and oversight pages, and the HTTP API."""
