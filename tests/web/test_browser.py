@@ -211,11 +211,11 @@ def sheets_of(page):
 
 def test_a_printed_answer_is_two_sheets_with_the_clinic_and_the_values_as_read(page):
     consult(page, STORED | {"amh": "10", "amh-unit": "pmol/L"})
-    assert [overflow(page, *size) for size in SIZES] == [0] * len(SIZES)
     page.emulate_media(media="print")
-    printed = page.locator("body").inner_text()
-    assert sheets_of(page) == 2
+    printed, sheets = page.locator("body").inner_text(), sheets_of(page)
     page.emulate_media(media="screen")
+    assert sheets == 2
+    assert [overflow(page, *size) for size in SIZES] == [0] * len(SIZES)
     assert printed.split()[0] == "harbour"
     assert all(
         words in printed for words in ("34.25 years", "1.4 ng/mL (entered as 10 pmol/L)", "Basis: ", "version 1")
