@@ -24,7 +24,7 @@ from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.training import job
 from ivfml.training.by_network import no_history
 from ivfml.training.external import pool_of
-from ivfml.training.validating import blanks_for
+from ivfml.training.validating import freeze
 
 HERE = Path(__file__).parent
 FIRST, SECOND = date(2024, 6, 30), date(2026, 6, 30)
@@ -74,16 +74,15 @@ def make_models(folder):
             network=network,
             lineup=Lineup(own=OWN if family == "multi_cycle" else {}),
         )
-        with patch.object(job, "choose", wraps=job.choose) as choose:
+        with patch.object(job, "for_readers", wraps=job.for_readers) as described:
             trained = job.train(order)
         models[family] = trained.model
         save_report(folder, family, trained.report)
-        trials, training = choose.call_args.args
+        _, followers, trials, validated, *_ = described.call_args.args
         # A rival of births gets a level with every part, so that those are stored too.
         level = None if trained.model.outcome.count or family == "ectopic" else LEVEL
-        for trial in (trial for trial in trials if trial.predictor):
-            own = {"predictor": trial.predictor, "level": level, "blanks": blanks_for(trial.predictor, training)}
-            rival = trained.model.model_copy(update=own | {"candidate": trial.candidate.name, "validated": None})
+        for trial in (trial for trial in trials if trial.predictor and trial.candidate.name != trained.model.candidate):
+            rival = freeze(followers.cohort, trial, validated.split).model_copy(update={"level": level})
             rivals.setdefault(type(trial.predictor), (f"{family}-{trial.candidate.name}", rival))
     newcomer = on_its_first_day()
     models["pre_treatment-new_clinic"] = newcomer.model
