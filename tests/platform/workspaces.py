@@ -63,11 +63,12 @@ def ivfml(*arguments, cwd, **variables):
 
 def command(*arguments, cwd):
     """As `ivfml`, in this process and with no servers, which spares it seconds of imports."""
-    out, err = io.StringIO(), io.StringIO()
+    # `predict` writes bytes.
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True), io.StringIO()
     with chdir(cwd), without_servers(), redirect_stdout(out), redirect_stderr(err):  # noqa: SIM117
         with pytest.raises(SystemExit) as ended, telling_errors():
             app(list(map(str, arguments)), prog_name="ivfml")
-    return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
+    return subprocess.CompletedProcess(arguments, ended.value.code, out.buffer.getvalue().decode(), err.getvalue())
 
 
 @contextmanager
