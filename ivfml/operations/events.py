@@ -104,8 +104,8 @@ def replaced_files(record: PromotionRecord) -> dict[str, StoredFile]:
 def erasure_notes(found: Iterable[Erasure]) -> list[str]:
     """What can no longer be reproduced, for each clinic."""
     return [
-        f"Patients were erased from {clinic}, last on {at:%Y-%m-%d}. Models trained before then on its exports, at "
-        "clinics that borrowed its rows too, can no longer be reproduced exactly."
+        f"Patients were erased from {clinic}, last on {at:%Y-%m-%d}. Models that learnt from it before then, "
+        "there or at other clinics, can no longer be reproduced exactly."
         for clinic, at in {each.clinic: each.at for each in found}.items()
     ]
 
