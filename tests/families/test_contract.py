@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ivfml.analyses.one_clinic import analyse
-from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN, USABLE, link_patients
+from ivfml.data.linkage import EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, LAST_GROWTH, TURN, USABLE, link_patients
 from ivfml.data.patients import patients_from
 from ivfml.data.schema import Moment
 from ivfml.errors import WorkspaceError
@@ -41,8 +41,13 @@ def history():
 
 
 @cache
+def other():
+    return simulate(Clinic("other", 1200), seed=6)
+
+
+@cache
 def network():
-    return pool_of({"other": simulate(Clinic("other", 1200), seed=6).export()}, (), OPTIONS).network("own")
+    return pool_of({"other": other().export()}, (), OPTIONS).network("own")
 
 
 def run(family, export):
@@ -94,7 +99,11 @@ def test_the_stored_model_gives_the_figures_of_its_validation(family):
     cohort = build_cohort(catalogue.family(family), history().export(), OPTIONS)
     model, rows = as_validated(model, Followers(cohort), split_cohort(cohort, OPTIONS, 0).validation)
     probabilities = model.probabilities(rows)
+    if (~np.isnan(probabilities[:, 0])).sum() < report.evidence.rows:
+        # The evidence takes in the groups that get no number, where it passes with them too.
+        probabilities = model.model_copy(update={"withheld": ()}).probabilities(rows)
     scored = ~np.isnan(probabilities[:, 0])
+    assert scored.sum() == report.evidence.rows
     np.testing.assert_allclose(probabilities[scored].sum(axis=1), 1)
     likelihood = probabilities[scored, rows[CATEGORY].to_numpy(dtype=int)[scored]]
     assert -np.log(np.maximum(likelihood, 1e-6)).mean() == pytest.approx(report.evidence.log_loss)
@@ -120,11 +129,12 @@ def test_the_models_inputs_are_enough_and_are_known_in_time(family):
     names = [each.column.name for each in model.inputs]
     typed = patients_from(rows[[*names, *rows.filter(like="_censoring")]]).cycles
     chance = model.predict(typed).iloc[:, 0]
-    # What only her earlier rows show of a frozen transfer's retrieval is averaged over when she is typed in alone.
+    # What only her earlier rows show of a retrieval is averaged over when she is typed in alone.
     linked = link_patients(typed)
     frozen = (rows["cycle_type"] == "frozen").to_numpy()
     history_of = (USABLE, EARLIER_EMBRYOS, FRESH_DAY, FRESH_GRADE, TURN)
     alone = rows.assign(**{name: rows[name].mask(frozen, linked[name]) for name in history_of})
+    alone = alone.assign(**dict.fromkeys(LAST_GROWTH, np.nan))
     np.testing.assert_allclose(chance, model.outcome.events[0].chance(model.probabilities(alone)))
 
 
@@ -147,7 +157,7 @@ def test_row_order_and_validation_outcomes_do_not_reach_the_validated_fit(family
 
 def test_nothing_stored_names_a_patient(family):
     stored = trained(family).model.to_json() + trained(family).report.model_dump_json()
-    ids = pd.concat([history().table()["patient_id"], network()["other"].cycles["patient_id"]]).unique()
+    ids = pd.concat([history().table()["patient_id"], other().table()["patient_id"]]).unique()
     assert not [each for each in ids[::10] if each in stored]
 
 
