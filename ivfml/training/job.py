@@ -120,6 +120,8 @@ class Trained:
     model: Model
     report: TrainingReport
     fingerprint: str
+    everyone: Mapping[str, float] = field(default_factory=dict)
+    """See `Validated.everyone`."""
 
 
 def train(job: Job, *, new_level: bool = False) -> Trained:
@@ -154,7 +156,8 @@ def train(job: Job, *, new_level: bool = False) -> Trained:
     if job.for_readers:
         report = for_readers(report, followers, trials, validated, serving.model, job.policy)
     selected = job.method if job.method and chosen.loss is None and validated.evidence else None
-    return Trained(serving.model, report.model_copy(update={"selected": selected}), validated.fingerprint)
+    report = report.model_copy(update={"selected": selected})
+    return Trained(serving.model, report, validated.fingerprint, validated.everyone)
 
 
 class Selected(NamedTuple):

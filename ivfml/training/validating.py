@@ -1,7 +1,7 @@
 """The second step: the chosen fit becomes a model, and is judged on later patients whom it has not seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -57,6 +57,8 @@ class Validated:
     evidence: Evidence | None
     """None where the clinic has too few rows to keep any back."""
     judgement: Judgement
+    everyone: Mapping[str, float] = field(default_factory=dict)
+    """Where the evidence leaves out withheld groups, the size and log loss with them. Trials are compared on those."""
 
 
 def validate(
@@ -88,11 +90,14 @@ def validate(
         )
 
     served = judged(known.model_copy(update={"withheld": model.withheld}))
+    if not model.withheld:
+        return served
     # The patients who get a number decide. Evidence that takes in the others also shows why they get none.
-    if model.withheld and served.judgement.verdict is Verdict.PASS:
-        everyone = judged(known)
-        return everyone if everyone.judgement.verdict is Verdict.PASS else served
-    return served
+    everyone = judged(known)
+    if served.judgement.verdict is everyone.judgement.verdict is Verdict.PASS:
+        return everyone
+    assert everyone.evidence
+    return replace(served, everyone={"n": everyone.evidence.rows, "log_loss": everyone.evidence.log_loss})
 
 
 def _unsettled(split: Split, settled: pd.DataFrame) -> list[RateLimit]:

@@ -107,7 +107,9 @@ def test_a_trial_takes_settings_without_writing_them_and_compares_with_the_last_
     assert (methods.folds, methods.borrowing.clinics) == (3, 0)
     (tried,) = workspace.retrain(trial=settings).to_dict("records")
     recorded = opened.version(*MODEL, 1).result.metrics["log_loss"]
-    assert tried["log_loss_change"] == tried["metrics"]["log_loss"] - recorded != 0
+    # The trial's evidence leaves out a group that gets no number, and the record's takes it in.
+    assert tried["metrics"]["n"] < tried["metrics"]["everyone.n"]
+    assert tried["log_loss_change"] == tried["metrics"]["everyone.log_loss"] - recorded != 0
     assert (tried["decisions"], opened.record.standing(*MODEL).versions) == ([], [1])
     assert (Snapshot.at(workspace.root).revision, (workspace.root / "params.yaml").read_text()) == (head, PARAMS)
     with pytest.raises(UsageError, match="sede"):

@@ -159,14 +159,15 @@ def _compare(workspace: OpenWorkspace, item: Item, fit: FitAnswer) -> Retrained:
 
 
 def _tried(workspace: OpenWorkspace, fit: FitAnswer) -> Retrained:
+    def of_everyone(result: Result, name: str) -> float | None:
+        return result.metrics.get(f"everyone.{name}", result.metrics.get(name))
+
     result, change = fit.result, None
     for last in workspace.record.results(result.clinic, result.family):
-        same_rows = (last.validation_period, last.metrics.get("n")) == (
-            result.validation_period,
-            result.metrics.get("n"),
-        )
-        if same_rows and "log_loss" in last.metrics.keys() & result.metrics.keys():
-            change = result.metrics["log_loss"] - last.metrics["log_loss"]
+        rows = {(each.validation_period, of_everyone(each, "n")) for each in (last, result)}
+        before, after = of_everyone(last, "log_loss"), of_everyone(result, "log_loss")
+        if len(rows) == 1 and before and after:
+            change = after - before
     return _row(workspace, result, trained=bool(fit.challenger), log_loss_change=change)
 
 

@@ -198,10 +198,11 @@ def _unfitted(trained: Trained, lineup: Lineup) -> list[str]:
 def _version(trained: Trained, result: Result, remarks: list[str]) -> Version:
     """The writer adds its number and parameters."""
     report, period = trained.report, trained.report.validation_period
+    everyone = {f"everyone.{name}": value for name, value in trained.everyone.items()}
     found = {
         "verdict": report.judgement.verdict,
         "reasons": [*report.judgement.reasons, *remarks],
-        "metrics": report.evidence.metrics() if report.evidence else {},
+        "metrics": report.evidence.metrics() | everyone if report.evidence else {},
         "validation_period": None
         if report.updates or result.stale or not report.evidence
         else (period.first, period.last),
