@@ -136,15 +136,22 @@ def test_a_comparator_is_neither_a_new_model_nor_a_use_of_the_window():
     assert (other.fingerprint != before.fingerprint, other.report.window_uses) == (True, 1)
 
 
-@pytest.mark.parametrize("compete", ["journey", "smooth"])
-def test_a_failing_freezer_moves_thawed_embryos_alone_whichever_model_serves(compete):
-    clinic = simulate(changes_in_part(Clinic(patients=4500), CHANGE)["thawed"], seed=3)
+def true_over_told_after_a_failing_freezer(compete, seed):
+    clinic = simulate(changes_in_part(Clinic(patients=4500), CHANGE)["thawed"], seed=seed)
     job = Job("own", "transfer", clinic.export(BEFORE), OPTIONS, Policy(), lineup=Lineup(compete=(compete,)))
     champion = train(replace(job, for_readers=False))
     job = replace(job, export=clinic.export(date(2024, 12, 31)), champion=(1, champion.model))
     model = Model.from_json(follow(job, champion.report).model.to_json())
     cycles, true = prepare(clinic.export()).cycles, clinic.truth()["p_live_birth"]
     told = 1 - model.probabilities(cycles)[:, 0]
-    for kind in ("fresh", "frozen"):
-        rows = (cycles["cycle_date"] > "2025-01-01") & (cycles["cycle_type"] == kind) & ~np.isnan(told)
-        assert true[rows].sum() / told[rows].sum() == pytest.approx(1, abs=0.2)
+    later = (cycles["cycle_date"] > "2025-01-01") & ~np.isnan(told)
+    groups = (later & (cycles["cycle_type"] == kind) for kind in ("fresh", "frozen"))
+    return [true[rows].sum() / told[rows].sum() for rows in groups]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compete", ["journey", "smooth"])
+def test_a_failing_freezer_moves_thawed_embryos_alone_whichever_model_serves(compete):
+    # A year of thawed transfers fixes their level only to within a tenth, so four clinics are averaged.
+    found = [true_over_told_after_a_failing_freezer(compete, seed) for seed in range(3, 7)]
+    assert np.mean(found, axis=0) == pytest.approx([1, 1], abs=0.15)

@@ -6,6 +6,7 @@ from datetime import date
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ivfml import Workspace
@@ -112,7 +113,11 @@ def test_a_replay_shows_the_fall_followed_and_changes_nothing(changed):
     found = Workspace.open(changed.root).replay("own", every=9, start="2023-12-31")
     periods = found.results.set_index("first")
     followed, recent = periods.loc["2024-10-01"], periods.iloc[-1]
-    assert followed["served"] == pytest.approx(followed["observed_rate"], rel=0.2)
+    table = history().table()
+    during = pd.to_datetime(table["cycle_date"]).between("2024-10-01", "2025-06-30") & (
+        table["embryos_transferred"] > 0
+    )
+    assert followed["served"] == pytest.approx(history().truth()["p_live_birth"][during].mean(), rel=0.15)
     assert min(followed["refitted"], followed["never_updated"]) > 1.6 * followed["observed_rate"]
     assert recent[["observed", "served"]].isna().tolist() == [True, False]
     assert found.summary.set_index("way")["error"].idxmin() == "Served"

@@ -65,7 +65,8 @@ def test_api_command_and_pyfunc_agree(site, family, tmp_path, monkeypatch):
     given = {name: chance for name, chance in single.items() if name.startswith("p_")}
     assert given
     for name, chance in given.items():
-        assert 0 < chance < 1
+        # One embryo may split in two, and no further.
+        assert chance == 0 if name == "p_triplets" else 0 < chance < 1
         assert [batched[name], printed[name][0], loaded[name][0]] == pytest.approx([chance] * 3, abs=1e-12)
 
 

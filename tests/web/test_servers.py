@@ -216,6 +216,7 @@ def test_of_reviewers_who_saw_the_same_state_exactly_one_decides(team):
         assert sorted(answer.status_code for answer in answers) == [200] + [409] * 5
         (won,) = [answer.json() for answer in answers if answer.is_success]
         assert all(won["actor"] in answer.text for answer in answers)
+        del won["warning"]
         assert reviewers[1].get(decisions).json()["decisions"] == [*before, won]
 
 
