@@ -12,7 +12,7 @@ import re
 import zipfile
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +56,8 @@ def pinned_dependencies() -> list[str]:
 
 @cache
 def _wheel(package: str, modules: tuple[str, ...]) -> Wheel:
-    installed = distribution(package)
+    # From within a checkout, the first that is found is setuptools' egg-info, which is not of the wheel's format.
+    installed = next((each for each in distributions(name=package) if each.read_text("WHEEL")), distribution(package))
     name = f"{re.sub(r'[-_.]+', '_', package).lower()}-{installed.version}"
     about = {file: installed.read_text(file) for file in ("METADATA", "WHEEL", "entry_points.txt")}
     files = {path: content for module in modules for path, content in _files(module).items()}
