@@ -21,6 +21,8 @@ from ivfml.validation.evidence import MIN_PATIENTS, critical_value
 CHANCE = "_chance"
 """The column of the champion's chance of the main event; NaN where it gives no number."""
 _AGES_AND_DOSES = ("years", "IU")
+_COUNTED_OUT_OF = {"eight_cell_embryos": "fertilized"}
+"""No stage watches this count, and it is a matter of judgement."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def input_shifts(
     """
     rows = pd.concat([before, now])
     later, patients = np.arange(len(rows)) >= len(before), rows[PATIENT].to_numpy()
-    shifts, ages = [], rows["age"].to_numpy(dtype=float)
+    shifts = []
     for label, share, series, suspect in _measures(model, rows):
         values = series.to_numpy(dtype=float)
         sides = [~np.isnan(values) & side for side in (~later, later)]
@@ -62,7 +64,8 @@ def input_shifts(
             else:
                 effect = (second.mean() - first.mean()) / (math.sqrt((first.var() + second.var()) / 2) or 1)
             se = math.sqrt(1 / counts[0] + 1 / counts[1])
-            unexplained = effect * suspect if share or not suspect else effect * _not_of_age(values, ages, *sides)
+            cause = rows[_COUNTED_OUT_OF.get(label, "age")].to_numpy(dtype=float)
+            unexplained = effect * suspect if share or not suspect else effect * _not_of(cause, values, *sides)
             shown = _shown(first, share), _shown(second, share)
             shifts.append(_Shift(label, share, *shown, float(effect), se, float(unexplained)))
     if not shifts:
@@ -78,16 +81,19 @@ def input_shifts(
     return alerts, notes, [_table(shifts, share, size) for share in (False, True)]
 
 
-def _not_of_age(values: Floats, ages: Floats, before: Mask, now: Mask) -> float:
-    """The share of a change in the mean that is left once the patients' change in age is allowed for."""
-    change, spread = values[now].mean() - values[before].mean(), np.cov(ages[before], values[before])[0]
+def _not_of(cause: Floats, values: Floats, before: Mask, now: Mask) -> float:
+    """The share of a change in the mean that is left once a change in its usual cause, such as age, is allowed for."""
+    before, now = before & ~np.isnan(cause), now & ~np.isnan(cause)
+    if min(before.sum(), now.sum()) < MIN_PATIENTS:
+        return 1.0
+    change, spread = values[now].mean() - values[before].mean(), np.cov(cause[before], values[before])[0]
     if not (change and spread[0] > 0):
         return 1.0
-    return float(1 - spread[1] / spread[0] * (np.nanmean(ages[now]) - ages[before].mean()) / change)
+    return float(1 - spread[1] / spread[0] * (cause[now].mean() - cause[before].mean()) / change)
 
 
 def _measures(model: Model, rows: pd.DataFrame) -> Iterator[tuple[str, bool, pd.Series, bool]]:
-    """A label, whether it is a share, each row's value or NaN, and whether an assay, unit or export could shift it."""
+    """A label, whether it is a share, each row's value or NaN, and whether a change in the records could shift it."""
     yield "cycles that the model cannot score", True, rows[CHANCE].isna(), True
     yield "predicted chance", False, rows[CHANCE], False
     for each in model.inputs:
@@ -95,7 +101,7 @@ def _measures(model: Model, rows: pd.DataFrame) -> Iterator[tuple[str, bool, pd.
         yield f"blank {column.name}", True, values.isna().astype(float).where(applicable(rows, column.name)), True
         if column.numeric:
             measured = column.kind in (Kind.NUMBER, Kind.ASSAY) and column.unit not in _AGES_AND_DOSES
-            yield column.name, column.kind is Kind.FLAG, values, measured
+            yield column.name, column.kind is Kind.FLAG, values, measured or column.name in _COUNTED_OUT_OF
         elif column.kind is Kind.CATEGORY:
             for code in each.seen:
                 yield f"{column.name} = {code}", True, (values == code).astype(float).where(values.notna()), False

@@ -15,6 +15,7 @@ from ivfml.models.options import Options
 from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Verdict
+from ivfml.simulate.changes import changes_in_part
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.design import Shift
 from ivfml.training.job import Job, train
@@ -114,6 +115,17 @@ def test_good_news_that_is_entered_late_is_not_a_collapse(model, steady):
 def test_a_changed_input_is_named(model, steady, change, alert):
     alerts = monitor(model, altered(steady, "amh", change), POLICY).alerts
     assert any(each.startswith(alert) for each in alerts)
+
+
+def test_a_new_way_of_counting_eight_cell_embryos_is_an_alert_and_poor_fertilization_does_not_repeat_it(steady):
+    def shifted(export):
+        raised = monitor(model, export, POLICY).raised
+        return [each.subject for each in raised if each.code == "input_shift"]
+
+    model = trained(steady.export(TRAINED), "live_birth")
+    assert shifted(altered(steady, "eight_cell_embryos", lambda rows: rows["fertilized"])) == ["eight_cell_embryos"]
+    poor = simulate(changes_in_part(CLINIC, CHANGE)["fertilization"], seed=1)
+    assert shifted(poor.export(date(2025, 6, 30))) == []
 
 
 def test_older_patients_and_single_transfers_are_notes_and_no_alert(model):
