@@ -17,6 +17,7 @@ methods:
 gate:
   default:
     approval_required: false    # true: a model that passes waits for `ivfml approve`
+    # small_change: 0.02        # but an update that moves chances by at most 2 points needs no approval
     alpha: 0.05                 # one-sided error rate of each criterion
     ratio_margin: [0.75, 1.33]  # observed/expected must be shown to lie inside
     slope_margin: [0.8, 1.25]   # the calibration slope's interval must reach this range

@@ -134,13 +134,13 @@ def test_an_acknowledged_alert_opens_again_when_the_clinic_gets_much_worse(works
 
     def export(step, as_of):
         table = simulate(Clinic("ridge", 2200, steps=((date(2024, 1, 1), step),)), seed=0).table(as_of)
-        workspace.retract("ridge", reason="Corrected")
         workspace.add("ridge", table, as_of=as_of)
         workspace.monitor()
 
     (workspace.root / "params.yaml").write_text(PARAMS + "checks: {accept: [history_kept, outcomes_kept]}\n")
     ann, first = Site(workspace.root).user(), fall()
     workspace.acknowledge("ridge", first["id"], note="Audit booked", by="ann")
+    workspace.retract("ridge", reason="Corrected")
     export(-1.4, date(2026, 5, 31))
     assert (fall()["id"], fall()["acknowledged_by"]) == (first["id"], "ann")
     export(-2.3, NOW)

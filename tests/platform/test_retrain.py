@@ -136,7 +136,8 @@ def test_a_clinic_that_opts_out_is_taken_out_of_the_others_training(network):
     changes.commit_settings(network.root)
     plan = Plan(network, Request())
     assert [each.clinic for each in plan.teaching.sharing] == ["meadow"]
-    assert {item.clinic: item.lineage.network for item in plan.due} == {"harbour": None, "meadow": ""}
+    learns_from = {item.clinic: item.lineage.network for item in plan.due}
+    assert (learns_from["meadow"], "meadow" in plan.teaching.kept.members(learns_from["harbour"])) == ("", True)
 
 
 @pytest.mark.slow

@@ -186,5 +186,6 @@ class Regression(Page):
         """From one embryo, at the clinic's level."""
         if "rule-level" not in self.figures:
             return 1 - chances[0]
-        w = (1 - chances[0]) * exp(self.number("rule-level", "shift ="))
+        older = self.number("rule-level", "38 and over,") if float(self.patient["age"]) >= 38 else 0
+        w = (1 - chances[0]) * exp(self.number("rule-level", "shift =") + older)
         return w * (1 - 0.45 * chances[0]) / (0.55 * chances[0] + w)

@@ -102,7 +102,7 @@ def test_each_question_to_the_journey(family, column, worked, within, changed):
 )
 def test_a_rival_of_births_at_the_clinics_level(family, candidate, worked, changed):
     model = trained(family, candidate).model
-    model = model.model_copy(update={"level": model.level.model_copy(update={"shift": -0.3})})
+    model = model.model_copy(update={"level": model.level.model_copy(update={"shift": -0.3, "older": -0.2})})
     own = {f"own_{name}": changed[name] for name in ("amh", "afc") if name in changed}
     reader = by_hand.Regression(page_of(model), as_read(changed) | own)
     assert reader.birth(worked(reader)) == pytest.approx(predicted(model, reader, changed)["p_live_birth"], abs=1e-5)

@@ -108,7 +108,8 @@ def test_an_export_pushed_from_a_second_clone_is_trained_on_schedule_by_dask_and
         distributed.Client(os.environ["IVFML_DASK_ADDRESS"], set_as_default=False) as client,
     ):
         steps = client.run_on_scheduler(lambda dask_scheduler: [step[:3] for step in dask_scheduler.transition_log])
-    assert sorted(key.partition("-")[0] for key, _, state in steps if state == "memory") == ["check", "fit", "fit"]
+    on_dask = {key.partition("-")[0] for key, _, state in steps if state == "memory"}
+    assert on_dask == {"check", "summarise", "fit_each"}
 
     with PrefectServer.of(os.environ["IVFML_PREFECT_API"]).client() as prefect:
         done = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}, "name": {"like_": "scheduled 2"}}}
