@@ -146,6 +146,7 @@ class Regression(Page):
     def __init__(self, page, changed):
         super().__init__(page)
         self.values = {row["Name"]: row["Her"] for row in self.table("quantities")} | changed
+        self.egg_age = changed.get("oocyte_age")
 
     def scores(self, name):
         def x(row):
@@ -186,6 +187,7 @@ class Regression(Page):
         """From one embryo, at the clinic's level."""
         if "rule-level" not in self.figures:
             return 1 - chances[0]
-        older = self.number("rule-level", "38 and over,") if float(self.patient["age"]) >= 38 else 0
+        egg_age = self.egg_age or float(self.patient["age"])
+        older = self.number("rule-level", "38 and over,") if egg_age >= 38 else 0
         w = (1 - chances[0]) * exp(self.number("rule-level", "shift =") + older)
         return w * (1 - 0.45 * chances[0]) / (0.55 * chances[0] + w)
