@@ -15,7 +15,7 @@ from scipy.special import expit, logit, ndtr
 
 from ivfml.arrays import Floats, Integers
 from ivfml.data.outcome import BIRTH
-from ivfml.network.summary import Validation
+from ivfml.network.measures import Validation
 from ivfml.promotion.gate import judge, judge_champion, judge_with_network
 from ivfml.promotion.network_criteria import measures
 from ivfml.promotion.policy import Policy

@@ -19,7 +19,8 @@ from ivfml.errors import NotApplicableError
 from ivfml.families.family import CATEGORY, DATE, LATER, PATIENT, Family, Training
 from ivfml.families.scopes import TRANSFER_MONTHS
 from ivfml.models.options import Options
-from ivfml.network.summary import Network, Validation
+from ivfml.network.measures import Validation
+from ivfml.network.summary import Network
 
 IMMATURE = "Too recent for every outcome to be known"
 DISBELIEVED = "In a period whose records of the outcome cannot be believed"

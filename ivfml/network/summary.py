@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import lru_cache
-from typing import Annotated
 
-from pydantic import Field, FiniteFloat
+from pydantic import FiniteFloat
 
 from ivfml.frozen import Frozen
 from ivfml.journey.model import Habits
 from ivfml.journey.moments import Moments
 from ivfml.journey.priors import Lesson
-
-LEAST_VALIDATORS = 3
-"""So many other clinics must have validated a model before their evidence counts."""
+from ivfml.network.measures import Validation
 
 
 class StageSummary(Frozen):
@@ -29,24 +26,6 @@ class StageSummary(Frozen):
     gradient: list[FiniteFloat]
     information: list[list[FiniteFloat]]
     """The rows of its Cholesky factor."""
-
-
-class Measure(Frozen):
-    """On a scale where it is close to normal."""
-
-    value: FiniteFloat
-    se: Annotated[FiniteFloat, Field(gt=0)]
-
-
-class Validation(Frozen):
-    """The other clinics' journey on this clinic's patients, for one family."""
-
-    question: str
-    """An export may answer a narrower one than the family asks."""
-    measures: dict[str, Measure]
-    """By the name of the gate's criterion."""
-    groups: dict[str, bool]
-    """Whether the figures were right for each named group of which the clinic has enough patients."""
 
 
 class Usual(Frozen):

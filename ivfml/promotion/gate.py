@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ivfml.data.outcome import Outcome
-from ivfml.network.summary import Validation
+from ivfml.network.measures import Validation
 from ivfml.promotion.count_criteria import count_requirements, mean_veto
 from ivfml.promotion.network_criteria import measures, network_criteria
 from ivfml.promotion.policy import Policy

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ivfml.arrays import Floats
-from ivfml.network.summary import LEAST_VALIDATORS, Measure
+from ivfml.network.measures import LEAST_VALIDATORS, Measure
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.required_criteria import Requirement, confidence, span
 from ivfml.promotion.verdict import Criterion, Verdict

@@ -16,7 +16,8 @@ from ivfml.families.cohort import Cohort, prepare
 from ivfml.families.family import Candidate, Training, Tuned
 from ivfml.families.folds import predictor_of
 from ivfml.level.following import Followers
-from ivfml.network.summary import LEAST_VALIDATORS, Network
+from ivfml.network.measures import LEAST_VALIDATORS
+from ivfml.network.summary import Network
 from ivfml.promotion.gate import judge_with_network
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Judgement, Verdict

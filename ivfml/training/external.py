@@ -19,9 +19,10 @@ from ivfml.families.journey import JOURNEY
 from ivfml.models.inputs import describe_input
 from ivfml.models.options import Options
 from ivfml.models.predictors.predictor import Predictor
+from ivfml.network.measures import Measure, Validation
 from ivfml.network.pooling import Pool
 from ivfml.network.summarising import NOISE, secret_noise, summarise
-from ivfml.network.summary import Findings, Measure, Network, Usual, Validation
+from ivfml.network.summary import Findings, Network, Usual
 from ivfml.promotion.network_criteria import measures
 from ivfml.promotion.policy import Policy
 from ivfml.training.groups import LEAST_PATIENTS, named_groups, withheld

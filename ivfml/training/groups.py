@@ -12,7 +12,7 @@ from ivfml.data.outcome import BABIES, BIRTH, Outcome
 from ivfml.data.schema import Moment
 from ivfml.families.family import CATEGORY, PATIENT, Family
 from ivfml.models.scope import Exclusion, RowCondition, where
-from ivfml.network.summary import Validation
+from ivfml.network.measures import Validation
 from ivfml.promotion.policy import Policy
 
 LEAST_PATIENTS = 20

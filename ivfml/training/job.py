@@ -17,7 +17,8 @@ from ivfml.families.journey import JOURNEY
 from ivfml.level.following import Followers
 from ivfml.models.model import Model
 from ivfml.models.options import Options
-from ivfml.network.summary import LEAST_VALIDATORS, Network
+from ivfml.network.measures import LEAST_VALIDATORS
+from ivfml.network.summary import Network
 from ivfml.promotion.level_findings import DoubtfulFall
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.succession import Case, succeed

@@ -13,9 +13,9 @@ from ivfml.families.cohort import prepare
 from ivfml.journey.learning import Learner
 from ivfml.journey.moments import square
 from ivfml.journey.priors import Quadratic
+from ivfml.network.measures import Measure
 from ivfml.network.pooling import Pool
 from ivfml.network.summarising import summarise
-from ivfml.network.summary import Measure
 from ivfml.promotion.network_criteria import Scale, combine
 from ivfml.promotion.verdict import Verdict
 from ivfml.reports.dossier import render_dossier
