@@ -23,7 +23,7 @@ from ivfml.workspace import changes
 from tests.candidates.test_published import THREE_LEVELS
 from tests.web.network import PATIENT, add, retrain
 
-pytestmark = pytest.mark.xdist_group("candidates")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("candidates")]
 PARAMS = """
 families: [multi_cycle, ectopic]
 methods: {folds: 2}

@@ -17,7 +17,7 @@ from ivfml.workspace import changes, git
 from ivfml.workspace.snapshot import Snapshot
 from tests.clinics.years import FIRST, LATER, LATEST, MODEL, PARAMS, champions, command, export, retrain
 
-pytestmark = pytest.mark.filterwarnings("ignore:No retraining has yet seen")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:No retraining has yet seen")]
 
 BEFORE = {"harbour.multi_cycle": 1}
 
@@ -71,7 +71,6 @@ def test_an_older_export_says_why_it_changes_no_champion(workspace):
     assert champions(workspace) == BEFORE
 
 
-@pytest.mark.slow
 def test_a_mistaken_export_is_taken_back_with_its_decisions(workspace):
     patients, status = export("harbour").tail(40), workspace.status()
     served = workspace.predict(*MODEL, patients)

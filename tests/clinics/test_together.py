@@ -12,7 +12,7 @@ from ivfml.operations.exports import quality
 from ivfml.operations.opening import OpenWorkspace
 from tests.clinics.years import FIRST, LATER, champions, delivery, export, files_with, retrain
 
-pytestmark = pytest.mark.filterwarnings("ignore:No retraining has yet seen")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:No retraining has yet seen")]
 BETWEEN = date(2025, 6, 30)
 
 

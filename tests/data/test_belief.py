@@ -52,6 +52,7 @@ def chance(export):
 
 @pytest.mark.parametrize(("patients", "day"), [(2500, LATELY), (2500, EARLIER), (500, LATELY)])
 @pytest.mark.parametrize("name", habits_of_record_keeping(LATELY))
+@pytest.mark.slow
 def test_no_habit_moves_the_chance_of_a_birth_unless_a_person_is_to_judge(name, patients, day):
     export = prepare(exported(habits_of_record_keeping(day)[name], patients=patients))
     if births_by_month(Learner(export)).doubtful_fall(export):

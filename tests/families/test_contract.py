@@ -138,6 +138,7 @@ def test_the_models_inputs_are_enough_and_are_known_in_time(family):
     np.testing.assert_allclose(chance, model.outcome.events[0].chance(model.probabilities(alone)))
 
 
+@pytest.mark.slow
 def test_row_order_and_validation_outcomes_do_not_reach_the_validated_fit(family):
     export = history().export()
     cohort = build_cohort(catalogue.family(family), export, OPTIONS)

@@ -33,7 +33,7 @@ from tests.docs.pages import PAGES, ROOT, blocks
 from tests.web.conftest import Site
 from tests.web.network import MODELS, PATIENT, add, retrain
 
-pytestmark = pytest.mark.xdist_group("plugins")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("plugins")]
 
 GUIDE = PAGES["docs/how-to/add-a-family.md"]
 PARAMS = blocks(GUIDE, "yaml")[0].replace("families: [", "families: [transfer, ")
@@ -125,7 +125,6 @@ def root(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "network"))
 
 
-@pytest.mark.slow
 def test_the_guide_s_family_and_candidate_are_promoted_and_served(packages, history, root):
     with installed(packages):
         site = Site(root)
@@ -160,7 +159,6 @@ def test_the_guide_s_family_and_candidate_are_promoted_and_served(packages, hist
     assert pd.read_csv(io.BytesIO(printed.stdout))["p_heartbeat"][0] == pytest.approx(chance)
 
 
-@pytest.mark.slow
 def test_without_the_plug_in_its_models_say_so_and_nothing_else_suffers(packages, root, tmp_path):
     site = Site(root)
     workspace, user, software = site.workspace, site.user(), site.software()
@@ -193,7 +191,6 @@ def test_without_the_plug_in_its_models_say_so_and_nothing_else_suffers(packages
         assert Plan(workspace, Request()).due == []
 
 
-@pytest.mark.slow
 def test_an_edit_to_the_plug_in_makes_only_its_families_due(packages, root, tmp_path):
     edited = shutil.copytree(packages, tmp_path / "packages")
     with (edited / "ivfml_heartbeat" / "probit.py").open("a") as source:

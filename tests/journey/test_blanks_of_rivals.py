@@ -49,6 +49,7 @@ def told(model, rows, bands=None):
         ("embryo_uterus", "penalised", TRANSFER, "bmi", [19, 22, 25, 28, 33]),
     ],
 )
+@pytest.mark.slow
 def test_a_blank_that_meant_a_birth_in_training_still_lies_among_the_values(family, candidate, her, column, values):
     cycles = export().cycles.copy()
     lucky = (cycles["live_births"] > 0) & (np.arange(len(cycles)) % 8 == 0)

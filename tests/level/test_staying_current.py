@@ -22,7 +22,7 @@ from ivfml.training.cadence import FIRST, Due, Step
 from ivfml.training.job import Job, train
 from ivfml.training.retraining import follow, retrain
 
-pytestmark = pytest.mark.xdist_group("level")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("level")]
 BEFORE, CHANGE, AFTER = date(2023, 12, 31), date(2024, 1, 1), date(2024, 9, 30)
 OPTIONS = Options(folds=3)
 FOLLOW = Due(Step.FOLLOW, "")
@@ -149,7 +149,6 @@ def true_over_told_after_a_failing_freezer(compete, seed):
     return [true[rows].sum() / told[rows].sum() for rows in groups]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("compete", ["journey", "smooth"])
 def test_a_failing_freezer_moves_thawed_embryos_alone_whichever_model_serves(compete):
     # A year of thawed transfers fixes their level only to within a tenth, so four clinics are averaged.

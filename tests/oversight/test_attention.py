@@ -24,7 +24,7 @@ from ivfml.simulate.clinic import Clinic, simulate
 from tests.clinics.years import retrain
 from tests.web.conftest import Site
 
-pytestmark = pytest.mark.xdist_group("attention")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("attention")]
 
 BEFORE, NOW = date(2023, 12, 31), date(2026, 6, 30)
 PARAMS = "families: []\nmethods: {folds: 2, borrowing: {clinics: 0}}\nclinics:\n  ridge: {families: [multi_cycle]}\n"
@@ -126,7 +126,6 @@ def test_a_second_acknowledgement_is_added_to_the_first_and_the_history_has_both
     assert "Audit booked" not in site.user("cy", clinics=["harbour"]).get("/history").text
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning")
 def test_an_acknowledged_alert_opens_again_when_the_clinic_gets_much_worse(workspace):
     def fall():

@@ -19,7 +19,7 @@ from ivfml.workspace import changes
 from ivfml.workspace.store import UnavailableError
 from tests.platform.workspaces import add
 
-pytestmark = pytest.mark.xdist_group("cadences")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cadences")]
 FIRST, MONTH, QUARTER, YEAR = date(2025, 3, 31), date(2025, 4, 30), date(2025, 6, 30), date(2026, 3, 31)
 BIRTHS, EGGS = ("own", "multi_cycle"), ("own", "oocyte_yield")
 PARAMS = "families: [multi_cycle, oocyte_yield]\nmethods: {folds: 2}\nclinics: {lender: {families: []}}\n"
@@ -84,7 +84,6 @@ def test_a_month_follows_a_quarter_refits_and_a_year_selects(network):
     assert any(each.from_paper and each.validation for each in report.candidates)
 
 
-@pytest.mark.slow
 def test_mlflow_gets_no_second_wheel_and_for_a_new_level_no_plots_or_dossier(network, monkeypatch):
     import mlflow
 
@@ -155,7 +154,6 @@ def test_after_an_erasure_a_model_that_never_saw_her_serves(network, position):
     assert steps(retrain(network)) == {None}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("how", ["erase", "opt out", "retire", "retract"])
 def test_what_a_clinic_withdraws_leaves_the_models_that_it_taught(network, how):
     root, api = network.root, Workspace.open(network.root)

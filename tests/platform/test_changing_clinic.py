@@ -23,7 +23,7 @@ from ivfml.workspace import changes
 from ivfml.workspace.snapshot import Snapshot
 from tests.platform.workspaces import add
 
-pytestmark = pytest.mark.xdist_group("changing")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("changing")]
 MODEL = "own", "transfer"
 BEFORE, CHANGE, AFTER = date(2023, 12, 31), date(2024, 1, 1), date(2024, 9, 30)
 PARAMS = "families: [transfer]\nmethods: {folds: 3}\n"

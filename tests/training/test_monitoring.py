@@ -20,7 +20,7 @@ from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.design import Shift
 from ivfml.training.job import Job, train
 
-pytestmark = pytest.mark.xdist_group("monitoring")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("monitoring")]
 
 NETWORK = Path(__file__).parents[3] / "shared" / "data" / "network" / "2024-06-30"
 POLICY = Policy()

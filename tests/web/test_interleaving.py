@@ -144,6 +144,7 @@ def start(built):
 
 @settings(max_examples=20, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(steps=st.lists(STEPS, min_size=15, max_size=30))
+@pytest.mark.slow
 def test_no_decision_is_overturned_unseen(start, steps):
     with tempfile.TemporaryDirectory() as folder:
         world = World(*start, Path(folder))

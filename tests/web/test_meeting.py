@@ -30,7 +30,11 @@ from tests.platform.workspaces import COMMAND, add
 from tests.web.conftest import Site
 from tests.web.test_browser import CHROMIUM, QUIET
 
-pytestmark = [pytest.mark.xdist_group("meeting"), pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("meeting"),
+    pytest.mark.filterwarnings("ignore::ivfml.errors.IvfmlWarning"),
+]
 
 FIRST, SECOND, THIRD = date(2025, 3, 31), date(2025, 5, 31), date(2025, 6, 15)
 FAMILIES = ["live_birth", "multi_cycle"]
@@ -263,7 +267,6 @@ def test_pages_name_the_version_and_period_of_a_figure_and_show_no_code(site):
     assert show(-0.000085, -0.001, 0.0021).text == "-0.000085"
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not (NETWORK.is_dir() and CHROMIUM), reason="It needs ../shared/data/network and Chromium.")
 def test_a_meeting_on_five_clinics_takes_at_most_fifteen_clicks(tmp_path):
     workspace = Workspace.create(tmp_path / "network")
