@@ -1,5 +1,7 @@
 """What a validation at another clinic measured. The gate reads it without loading the journey."""
 
+from typing import Annotated
+
 from pydantic import Field, FiniteFloat
 
 from ivfml.frozen import Frozen
