@@ -77,7 +77,7 @@ def recovered(document):
     steps = [flow["training"], flow["validation"], *(left["rows"] for left in flow["left_out"])]
     if type(flow["rows_in"]) is int:
         found.append(flow["rows_in"] - sum(rows for rows in steps if type(rows) is int))
-    events = document["evidence"].get("events", [])
+    events = (document["evidence"] or {}).get("events", [])
     totals = [event["model"]["agreement"]["observed"] for event in events]
     found += [less(totals[0], other) for other in totals[1:]]
     for event, names in product(events, VARIABLES):
