@@ -1,6 +1,6 @@
 """How `ivfml retrain` grows with the network and with workers. `python -m benchmarks.scale`; the data is simulated.
 
-Three first retrainings, each the whole command with default settings, borrowing included: a tenth of the network on
+Three first retrainings, each the whole command with default settings: a tenth of the network on
 one worker and on two, and the whole on two. The tenth has a tenth of the clinics, with the same mix of sizes.
 """
 
