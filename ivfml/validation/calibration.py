@@ -11,13 +11,16 @@ from ivfml.stats.logistic import fit_logistic
 from ivfml.validation.evidence import Agreement, Estimate, Significance, two_sided_p
 from ivfml.validation.intervals import Clusters, PatientNumbers, clusters, rate_bounds
 
+_FEW_EVENTS = 15
+
 
 def agreement(happened: Mask, chance: Floats, patients: PatientNumbers) -> Agreement:
     """Observed against expected events, and the Z-test of the mean residual.
 
     The ratio R = Σy / Σp has influence (y - R p) / Σp. Its clustered variance is turned into an effective sample
     size, as Korn and Graubard do for surveys, and the interval is a binomial one at that size. Unlike an interval
-    for log R, it holds down to no events.
+    for log R, it holds down to no events. A few events cannot show their own variance, which is near zero if they
+    happen to fall on the likeliest rows, so the size is then at most the number of rows.
     """
     grouped = clusters(patients)
     rows, observed, expected = len(happened), int(happened.sum()), float(chance.sum())
@@ -26,6 +29,8 @@ def agreement(happened: Mask, chance: Floats, patients: PatientNumbers) -> Agree
     if error is not None and (error < FLOOR / rows or observed in (0, rows)):
         error = None
     effective = rate * (1 - rate) / error**2 if error else grouped.count
+    if min(observed, rows - observed) < _FEW_EVENTS:
+        effective = min(effective, rows)
     low, high = rate_bounds(rate, effective, 0.025)
     ratio = None
     if possible:

@@ -162,3 +162,9 @@ def test_cox_snell_matches_a_simulated_score():
     event, other = 0.174 * stats.norm.pdf(score, distance), 0.826 * stats.norm.pdf(score)
     gained = stats.bernoulli(0.174).entropy() + np.log(np.where(happened, event, other) / (event + other)).mean()
     assert cox_snell(0.174, 0.89) == pytest.approx(1 - math.exp(-2 * gained), abs=0.005)
+
+
+def test_one_event_on_the_likeliest_row_is_no_surer_than_one_in_so_many_rows():
+    chance = np.r_[0.02, np.full(13, 0.0002)]
+    found = agreement(np.arange(14) == 0, chance, np.arange(14))
+    assert (found.rate_low, found.rate_high) == pytest.approx(stats.beta.ppf([0.025, 0.975], 1.5, 13.5))
