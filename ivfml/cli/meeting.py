@@ -6,7 +6,7 @@ from ivfml.cli.console import out, say, table
 from ivfml.operations.champions.meeting import ClinicReview
 from ivfml.operations.champions.reviews import Review
 from ivfml.promotion.impact import Group
-from ivfml.reports.impact import told
+from ivfml.reports.impact import told, who_has_a_figure
 
 
 def show_agenda(items: Sequence[ClinicReview]) -> None:
@@ -48,8 +48,7 @@ def show_changes(waiting: Sequence[Review]) -> None:
             what = f"mean {impact.counted}, then the chance" if impact.counted else "chance"
             lines = [f"Shown is the {what} of {impact.event}.", *(why.text for why in impact.why), *lines]
             lines.insert(0, f"Means over the cycles of {impact.first} to {impact.last}.")
-            if each.champion and impact.share_losing >= 0.01:
-                lines.append(f"{impact.share_losing:.0%} would no longer get a figure.")
+            lines += [" ".join(who_has_a_figure(impact))] if each.champion else []
         for line in filter(None, lines):
             notes.setdefault(line, []).append(each.family)
     for line, families in notes.items():

@@ -64,6 +64,9 @@ def measure(export: Export, old: Numbered | None, new: Numbered) -> Impact:
             share_moved=None if too_few(len(moved)) else share(moved.mean(), len(moved)),
         )
 
+    def in_both(label: str, among: Mask) -> Group | None:
+        return None if too_few((both := among & had & has).sum()) else group(label, both)
+
     age, either = rows["age"].to_numpy(float, na_value=np.nan), had | has
     bands = zip(_AGES, pairwise([*_AGES.values(), np.inf]), strict=True)
     ages = {label: (low <= age) & (age < high) for label, (low, high) in bands}
@@ -75,7 +78,12 @@ def measure(export: Export, old: Numbered | None, new: Numbered) -> Impact:
         event=outcome.events[0].label,
         counted=outcome.count.label if outcome.count else "",
         everyone=group("All ages", either),
-        by_age=[group(label, among) for label, among in ages.items() if not too_few((among & has).sum())],
+        by_age=[
+            in_both(label, among) or group(label, among)
+            for label, among in ages.items()
+            if not too_few((among & has).sum())
+        ],
+        in_both=in_both("All ages", either),
         share_gaining=share((~had[either]).mean(), int(either.sum())),
         share_losing=share((~has[either]).mean(), int(either.sum())),
         size=_size(moves[:, either], [among[either] for among in ages.values()]),

@@ -50,6 +50,9 @@ class Impact(Frozen):
     """What the outcome counts, if anything."""
     everyone: Group
     by_age: list[Group]
+    """Of the cycles that get a number from both versions, where there are enough, so that like is set against like."""
+    in_both: Group | None = None
+    """The same at all ages."""
     share_gaining: float
     share_losing: float
     """Of the cycles that get a number from either version: those that only this one answers, and only the other."""

@@ -22,6 +22,15 @@ def told(mean: Told) -> str:
     return percent(mean.chance) if mean.count is None else f"{mean.count:.1f}; {percent(mean.chance)}"
 
 
+def who_has_a_figure(impact: Impact) -> list[str]:
+    """Where that changes, the two versions' means are of different patients, and may differ for that reason alone."""
+    shares = {"would no longer get a figure": impact.share_losing, "would gain a figure": impact.share_gaining}
+    said = [f"{share:.0%} {what}." for what, share in shares.items() if share >= 0.01]
+    if said and (same := impact.in_both) and same.before:
+        said.append(f"For the others, the mean goes from {told(same.before)} to {told(same.after)}.")
+    return said
+
+
 def steps(impact: Impact) -> list[Step]:
     """The mean count or else the chance, at each age, on a scale from zero."""
 

@@ -35,6 +35,7 @@ def environment(*packages: str) -> Environment:
     templates.globals.update(plot=charts.plot, ladder=charts.ladder, show=cells.show, steps=impact.steps)
     templates.globals.update(grid=lambda table: cells.grid(PublicTable.of(table)))
     templates.filters.update(count=count, percent=cells.percent, told=impact.told)
+    templates.filters.update(who_has_a_figure=impact.who_has_a_figure)
     templates.filters.update(slug=slug, day=day, period=period, words=words, sentence=sentence)
     return templates
 

@@ -12,9 +12,12 @@ from ivfml.candidates.settings import Lineup
 from ivfml.data.accepted import read_export
 from ivfml.data.read.source import read_sources
 from ivfml.models.options import Options
+from ivfml.models.scope import Exclusion, where
+from ivfml.monitoring.impact import Numbered, measure
 from ivfml.monitoring.watch import monitor
 from ivfml.promotion.policy import Policy
 from ivfml.promotion.verdict import Monitoring, Verdict
+from ivfml.reports.impact import who_has_a_figure
 from ivfml.simulate.changes import changes_in_part
 from ivfml.simulate.clinic import Clinic, simulate
 from ivfml.simulate.design import Shift
@@ -158,6 +161,17 @@ def test_the_shared_network(clinic, warned):
     assert all("results have fallen" in alert for alert in alerts)
 
 
+@pytest.mark.skipif(not NETWORK.exists(), reason="../shared/data/network is absent")
+@pytest.mark.parametrize(("clinic", "family"), [("harbour", "next_cycle"), ("lakeside", "pre_treatment")])
+def test_a_journey_is_not_called_out_of_date_for_figures_that_it_never_served(clinic, family):
+    model = trained(read_export(read_sources([NETWORK / f"{clinic}.csv.gz"]), as_of=TRAINED), family)
+    later = read_export(read_sources([NETWORK.with_name("2026-06-30") / f"{clinic}.csv.gz"]), as_of=date(2026, 6, 30))
+    found = monitor(model, later, POLICY)
+    assert model.candidate == "journey"
+    assert 0.9 < found.gap < 1.11
+    assert not [alert for alert in found.alerts if "out of date" in alert]
+
+
 def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(rival, steady):
     model = rival
     high = model.level.model_copy(update={"shift": model.level.shift + 0.27})
@@ -166,3 +180,13 @@ def test_a_champion_that_follows_no_level_and_runs_a_sixth_too_high_is_told(riva
     )
     assert found.judgement.verdict is not Verdict.FAIL
     assert [alert for alert in found.alerts if "out of date" in alert and "too high" in alert]
+
+
+def test_a_group_that_loses_its_figure_does_not_look_like_a_change_for_the_rest(model, steady):
+    fewer = model.model_copy(update={"withheld": (*model.withheld, Exclusion("Withheld", where("amh", "<", 1.5)))})
+    export = Job("", model.family, steady.export(TRAINED), Options(), POLICY).followers.cohort.clinic
+    found = measure(export, Numbered(1, model, ""), Numbered(2, fewer, ""))
+    assert found.everyone.after.chance > found.everyone.before.chance
+    assert all(group.before == group.after for group in [found.in_both, *found.by_age])
+    same = f"{found.in_both.after.chance:.1%}"
+    assert who_has_a_figure(found)[1:] == [f"For the others, the mean goes from {same} to {same}."]
