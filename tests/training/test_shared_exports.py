@@ -81,8 +81,14 @@ def test_ridge_stops_quoting_its_old_chances_after_the_collapse():
 def test_a_run_of_bad_luck_does_not_cost_an_ordinary_clinic_its_model():
     # Its births dip by chance in the first half of 2024. At the level known then, observed/expected was 1.3.
     export = clinic("lakeside", "2026-06-30")
-    journey, rival = run("multi_cycle", export).report, run("multi_cycle", export, lineup=rivals("multi_cycle")).report
-    assert journey.judgement.verdict is rival.judgement.verdict is Verdict.PASS
-    metrics = journey.evidence.metrics()
+    journey, rival = run("multi_cycle", export), run("multi_cycle", export, lineup=rivals("multi_cycle"))
+    assert journey.report.judgement.verdict is rival.report.judgement.verdict is Verdict.PASS
+    metrics = journey.report.evidence.metrics()
     assert metrics["observed_expected_low"] < 1 < metrics["observed_expected_high"]
-    assert any("a run of luck" in limit for limit in rival.limits)
+    transfers = export.cycles[
+        (export.cycles["cycle_date"] >= "2023-01-01") & (export.cycles["embryos_transferred"] > 0)
+    ]
+    transfers = transfers[transfers["cycle_date"] < "2025-07-01"]
+    for each in (journey, rival):
+        told = each.model.predict(transfers)["p_live_birth"].dropna()
+        assert told.mean() == pytest.approx((transfers["live_births"][told.index] > 0).mean(), rel=0.1)
