@@ -139,12 +139,16 @@ def _summary(slug: str, periods: Sequence[Replayed]) -> Table:
         loss = row_log_loss(happened.astype(np.int64), np.column_stack([1 - chance, chance])).mean()
         return [WAYS[way], with_number, float(errors.mean()), float((errors > _FAR).mean()), float(loss)]
 
+    method = (
+        f"Over the {len(shared)} periods whose outcomes are known and in which all three gave a number. Error is "
+        "the mean of |log(observed / predicted)|, and far off a ratio outside 0.8 to 1.25. Both include the chance "
+        "variation of a period's outcomes, so compare the rows. The last two ways are a ridge regression with no gate."
+    )
+    nothing = "There is nothing to compare: no period has both known outcomes and a number from all three ways."
     return Table(
         name=f"{slug}-summary",
         title="How near each way came",
-        note=f"Over the {len(shared)} periods whose outcomes are known and in which all three gave a number. Error is "
-        "the mean of |log(observed / predicted)|, and far off a ratio outside 0.8 to 1.25. Both include the chance "
-        "variation of a period's outcomes, so compare the rows. The last two ways are a ridge regression with no gate.",
+        note=method if shared else nothing,
         columns=list(SUMMARY_COLUMNS.values()),
         rows=[line(way) for way in WAYS],
         percents=[SUMMARY_COLUMNS["with_number"], SUMMARY_COLUMNS["far_off"]],
