@@ -55,6 +55,8 @@ def unpacked(commit: str, folder: Path) -> Path:
     with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
         archive.extractall(folder, filter="data")
     for name in ("expectations", "flows", "tasks"):
+        # The first release has links in their place.
+        (folder / "ivfml" / name).unlink(missing_ok=True)
         (folder / name).rename(folder / "ivfml" / name)
     return folder
 
