@@ -35,6 +35,10 @@ def predicts_births(family: Family) -> bool:
     return family.outcome in (BIRTH, BABIES)
 
 
+def follows_level(model: Model) -> bool:
+    return bool(model.level) or isinstance(model.predictor, JourneyAnswer)
+
+
 @dataclass(frozen=True)
 class Followers:
     """What a cohort's models share."""

@@ -10,7 +10,7 @@ from ivfml.data.outcome import count_mean
 from ivfml.exhibits import Chart, Exhibit, Series, Table
 from ivfml.families.cohort import Cohort
 from ivfml.families.family import CATEGORY, DATE, PATIENT
-from ivfml.families.journey import JOURNEY
+from ivfml.level.following import follows_level
 from ivfml.models.model import Model
 from ivfml.models.options import Options
 from ivfml.models.predictors.levelled import members
@@ -102,7 +102,7 @@ def _told(model: Model, cohort: Cohort) -> dict[str, float]:
 def _mature_gap(model: Model, check: ChampionCheck) -> Gap | None:
     """For a model of births that follows no level: observed against expected births since its validation."""
     ratio = check.evidence.main.model.agreement.ratio if check.evidence and check.gap else None
-    if model.level or model.candidate == JOURNEY or not (ratio and ratio.se) or not check.judgement.criteria:
+    if follows_level(model) or not (ratio and ratio.se) or not check.judgement.criteria:
         return None
     return Gap(ratio=ratio.value, log_se=ratio.se / ratio.value, anchor_se=math.inf)
 

@@ -8,7 +8,7 @@ from ivfml.data.export import Export
 from ivfml.exhibits import Exhibit
 from ivfml.families.family import Fitted, Training
 from ivfml.families.journey import JOURNEY
-from ivfml.level.following import Followers
+from ivfml.level.following import Followers, follows_level
 from ivfml.models.model import Model
 from ivfml.promotion.gate import judge
 from ivfml.promotion.policy import Policy
@@ -101,7 +101,7 @@ def for_readers(
 
 
 def level_exhibits(model: Model, followers: Followers) -> list[Exhibit]:
-    course = followers.of(model).course if model.level or model.candidate == JOURNEY else None
+    course = followers.of(model).course if follows_level(model) else None
     return stage_levels(course, model.learnt_until) if course else []
 
 
